@@ -1,0 +1,1 @@
+"""In-graph forms of Python library calls."""

@@ -1,0 +1,1 @@
+"""Rules for TensorFlow ops, one family a file."""

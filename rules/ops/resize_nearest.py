@@ -1,0 +1,113 @@
+"""Nearest-neighbour resizing."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+import tfrewrite
+from tfrewrite.extend import Sample
+from tfrewrite_rules._samples import normal
+from tfrewrite_rules._shapes import dims
+
+_IMAGES = normal(2, 4, 6, 3)
+
+
+def _resized(size: list[int], **corners: bool) -> Any:
+    return lambda x: tf.raw_ops.ResizeNearestNeighbor(images=x, size=size, **corners)
+
+
+def _gradient(size: list[int], **corners: bool) -> Any:
+    return lambda dy: tf.raw_ops.ResizeNearestNeighborGrad(grads=dy, size=size, **corners)
+
+
+@tfrewrite.rule(
+    "ResizeNearestNeighbor",
+    targets="xla",
+    samples=[
+        Sample(_resized([8, 18], half_pixel_centers=True), _IMAGES, targets=("xla", "tpu")),
+        Sample(_resized([8, 12]), _IMAGES, shapes=[[None, 4, 6, 3]]),
+    ],
+)
+def nearest_via_repeat(
+    images: tf.Tensor, size: tf.Tensor, *, align_corners: bool, half_pixel_centers: bool
+) -> tf.Tensor:
+    """Repeats rows and columns, for whole factors."""
+    known = tf.get_static_value(size)
+    if known is None or not images.shape[1:3].is_fully_defined():
+        raise tfrewrite.Decline("the factor is not known while tracing")
+    for axis, new in zip((1, 2), map(int, known)):
+        old = images.shape[axis]
+        sources = _sources(old, new, align_corners, half_pixel_centers)
+        if new % old or not np.array_equal(sources, np.arange(new) // (new // old)):
+            raise tfrewrite.Decline("the factor is not whole")
+        images = _repeated(images, new // old, axis)
+    return images
+
+
+@tfrewrite.rule(
+    "ResizeNearestNeighbor",
+    samples=[
+        Sample(_resized([7, 5], half_pixel_centers=True), _IMAGES, targets=("xla", "tpu")),
+        Sample(_resized([12, 18], align_corners=True), _IMAGES, targets="tpu"),
+        Sample(_resized([3, 11]), _IMAGES, shapes=[[None, None, None, 3]], targets="tpu"),
+    ],
+)
+def nearest_via_gather(
+    images: tf.Tensor, size: tf.Tensor, *, align_corners: bool, half_pixel_centers: bool
+) -> tf.Tensor:
+    """Gathers rows and then columns, for any size."""
+    images = tf.ensure_shape(images, [None] * 4) if images.shape.rank is None else images
+    known = tf.get_static_value(size)
+    for axis in (1, 2):
+        old = dims(images)[axis]
+        new = size[axis - 1] if known is None else int(known[axis - 1])
+        images = tf.gather(images, _sources(old, new, align_corners, half_pixel_centers), axis=axis)
+    return images
+
+
+def nearest_sources(old: Any, new: Any, align_corners: bool, half_pixel_centers: bool) -> tf.Tensor:
+    """The source of each new row. It rounds in float32, step by step as TensorFlow's kernel does."""
+    old_size, new_size = tf.cast(old, tf.float32), tf.cast(new, tf.float32)
+    scale = old_size / new_size
+    if align_corners:
+        scale = tf.where(new_size > 1, (old_size - 1) / tf.maximum(new_size - 1, 1), scale)
+    positions = (tf.cast(tf.range(new), tf.float32) + (0.5 if half_pixel_centers else 0.0)) * scale
+    below = tf.floor(positions)
+    nearest = below + tf.cast(positions - below >= 0.5, tf.float32) if align_corners else below
+    return tf.minimum(tf.cast(nearest, tf.int32), old - 1)
+
+
+def _sources(old: Any, new: Any, align_corners: bool, half_pixel_centers: bool) -> Any:
+    """Worked out while tracing where both sizes are known."""
+    if not (isinstance(old, int) and isinstance(new, int)):
+        return nearest_sources(old, new, align_corners, half_pixel_centers)
+    with tf.init_scope():
+        return nearest_sources(old, new, align_corners, half_pixel_centers).numpy()
+
+
+def _repeated(x: tf.Tensor, times: int, axis: int) -> tf.Tensor:
+    if times == 1:
+        return x
+    shape = dims(x)
+    tiled = tf.tile(tf.expand_dims(x, axis + 1), [times if i == axis + 1 else 1 for i in range(5)])
+    return tf.reshape(tiled, [size * times if i == axis else size for i, size in enumerate(shape)])
+
+
+@tfrewrite.rule(
+    "ResizeNearestNeighborGrad",
+    samples=[
+        Sample(_gradient([4, 6], half_pixel_centers=True), normal(2, 8, 12, 3), targets=("xla", "tpu")),
+        Sample(_gradient([4, 6], align_corners=True), normal(2, 7, 5, 3), shapes=[[None, 7, 5, 3]], targets="xla"),
+    ],
+)
+def nearest_gradient_via_segment_sums(
+    grads: tf.Tensor, size: tf.Tensor, *, align_corners: bool, half_pixel_centers: bool
+) -> tf.Tensor:
+    """Adds each row's and column's gradient to the one that it was copied from."""
+    known = tf.get_static_value(size)
+    for axis, swap in ((1, [1, 0, 2, 3]), (2, [2, 1, 0, 3])):
+        old = size[axis - 1] if known is None else int(known[axis - 1])
+        sources = _sources(old, dims(grads)[axis], align_corners, half_pixel_centers)
+        grads = tf.transpose(tf.math.unsorted_segment_sum(tf.transpose(grads, swap), sources, old), swap)
+    return grads

@@ -1,0 +1,27 @@
+import contextlib
+import os
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
+
+import pytest  # noqa: E402
+import tensorflow as tf  # noqa: E402
+
+# Two CPU devices, for MirroredStrategy. This must happen before TensorFlow starts its runtime.
+with contextlib.suppress(RuntimeError):
+    (_cpu,) = tf.config.list_physical_devices("CPU")
+    tf.config.set_logical_device_configuration(_cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+
+@pytest.fixture(params=["keras", "tf_keras"])
+def lib(request):
+    """Each of the two Keras libraries, seeded."""
+    module = pytest.importorskip(request.param)
+    module.utils.set_random_seed(0)
+    yield module
+    tf.random.set_seed(None)
+
+
+@pytest.fixture
+def strategy():
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])

@@ -1,0 +1,46 @@
+"""Mends TensorFlow models that a TPU, XLA or TFLite can't run, and checks that the numbers stay the same."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tfrewrite.errors import Decline, Error, MismatchError, UnsupportedError
+from tfrewrite.report import Finding, Report
+
+if TYPE_CHECKING:
+    from tfrewrite.api import check, explain, fix, to_tflite
+    from tfrewrite.engine.rule import rule, translates
+
+__all__ = [
+    "Decline",
+    "Error",
+    "Finding",
+    "MismatchError",
+    "Report",
+    "UnsupportedError",
+    "check",
+    "explain",
+    "fix",
+    "rule",
+    "to_tflite",
+    "translates",
+]
+
+# Importing TensorFlow takes seconds, so these names load on first use.
+_HOMES = {
+    "check": "api",
+    "explain": "api",
+    "fix": "api",
+    "to_tflite": "api",
+    "rule": "engine.rule",
+    "translates": "engine.rule",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tfrewrite' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"tfrewrite.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

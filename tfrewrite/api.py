@@ -1,0 +1,95 @@
+"""The functions that users call."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+from tfrewrite import subjects, targets
+from tfrewrite.engine.registry import Registry
+from tfrewrite.errors import Error, MismatchError, UnsupportedError
+from tfrewrite.report import FIXABLE, FIXED, Report
+from tfrewrite.session import Options, Session
+
+_SESSION = "_tfrewrite_session"
+
+
+def fix(
+    subject: Any,
+    target: Any = "tpu",
+    *,
+    inputs: Any = None,
+    training: bool | None = None,
+    strict: bool = True,
+    verify: bool = True,
+    rtol: float | None = None,
+    atol: float | None = None,
+    rules: Iterable[Any] = (),
+    disable: Iterable[str] = (),
+) -> Any:
+    """Returns a thing of the same kind as `subject` that runs on `target`. The subject is never changed.
+
+    Args:
+        subject: A function, `tf.Module`, Keras model, layer, loss or metric, dataset or Keras iterator.
+        target: "tpu", "xla", "tflite" or a `tf.lite.TargetSpec`.
+        inputs: Example arguments for the checks, as a tuple or a dataset of batches. They close no open dimension.
+        training: Whether gradients must run on the target too. By default they are mended for "tpu" and "xla".
+        strict: Whether to raise unless all of the subject runs. Otherwise the best result comes with a warning.
+        verify: Whether to check values and gradients against the original.
+        rtol: The relative tolerance of those checks. By default it follows the dtype.
+        atol: Their absolute tolerance. By default it follows the size of each tensor's values.
+        rules: Rules and translations to try before the installed ones.
+        disable: Names of rules not to use.
+
+    Raises:
+        UnsupportedError: Something can't run on the target, and no rule mends it.
+        MismatchError: The only rewrites on offer failed their check.
+        Error: The input is bad.
+    """
+    for name, tolerance in (("rtol", rtol), ("atol", atol)):
+        if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < float("inf")):
+            raise Error(f"`{name}` must be a finite number that is not negative, not {tolerance!r}.")
+    session = _session(target, Options(training, strict, verify, rtol, atol), rules, disable)
+    fixed = subjects.fix(subject, inputs, session)
+    vars(fixed)[_SESSION] = session
+    return fixed
+
+
+def explain(fixed: Any) -> Report:
+    """What `fix` did to make `fixed`, and the errors that it measured."""
+    session = getattr(fixed, "__dict__", {}).get(_SESSION)
+    if session is None:
+        raise Error(
+            f"This {type(fixed).__name__} is not a result of tfrewrite.fix. To diagnose it, use tfrewrite.check."
+        )
+    report = session.ledger.report()
+    if session.deferred:
+        return dataclasses.replace(
+            report, notes=(*report.notes, "it will be fixed and checked when it is first traced")
+        )
+    return report
+
+
+def check(subject: Any, target: Any = "tpu", *, inputs: Any = None) -> Report:
+    """Reports what keeps `subject` from running on `target`, and what `fix` could mend. Never raises over a finding."""
+    session = _session(target, Options())
+    with contextlib.suppress(UnsupportedError, MismatchError):
+        subjects.fix(subject, inputs, session)
+    if session.deferred:
+        raise Error("The subject has no input signature, so it can't be traced. Pass example `inputs`.")
+    report = session.ledger.report()
+    findings = [dataclasses.replace(f, status=FIXABLE) if f.status == FIXED else f for f in report.findings]
+    return dataclasses.replace(report, findings=tuple(findings))
+
+
+def to_tflite(subject: Any, inputs: Any = None, target: Any = "tflite") -> bytes:
+    """Fixes `subject`, converts it, runs the converted model and compares it with the original."""
+    raise NotImplementedError
+
+
+def _session(target: Any, options: Options, rules: Iterable[Any] = (), disable: Iterable[str] = ()) -> Session:
+    resolved = targets.resolve(target)
+    return Session(resolved, Registry(rules, disable, resolved.families), options)

@@ -1,0 +1,116 @@
+"""Builds conditionals, loops and calls again around replayed bodies."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfrewrite import _tf
+from tfrewrite.engine.graph import Graph, Node, Value
+from tfrewrite.engine.reading import CALLS, CONDITIONALS, LOOPS, kept_call_attrs
+
+Run = Callable[[Graph, Sequence[Any]], list[Any]]
+_MAX_RELAXATIONS = 8
+
+
+def rebuild(node: Node, inputs: list[Any], run: Run) -> list[Any]:
+    if node.type in CALLS:
+        attrs = kept_call_attrs(node.op)
+        jit_compile = True if attrs.pop("_XlaMustCompile", None) is not None else None
+        function = tf.function(
+            lambda: run(node.bodies[0], inputs), autograph=False, jit_compile=jit_compile, experimental_attributes=attrs
+        )
+        return list(function())
+    if node.type in LOOPS:
+        return _loop(node, inputs, run)
+    return _branch(node, inputs, run)
+
+
+def _branch(node: Node, inputs: list[Any], run: Run) -> list[Any]:
+    def branch(body: Graph) -> list[Any]:
+        # A branch can't return nothing, and may exist only for its effects.
+        return [*run(body, inputs[1:]), *([] if body.outputs else [tf.constant(True)])]
+
+    branches = [functools.partial(branch, body) for body in node.bodies]
+    if node.type in CONDITIONALS:
+        return list(tf.cond(tf.cast(inputs[0], tf.bool), *branches))
+    return list(tf.switch_case(inputs[0], branches))
+
+
+def _loop(node: Node, inputs: list[Any], run: Run) -> list[Any]:
+    condition, body = node.bodies
+    # What the loop only passes along is closed over, so that constants stay constants inside it.
+    changing = [i for i, (new, old) in enumerate(zip(body.outputs, body.inputs)) if _source(new) is not old]
+    changing = [i for i in changing if node.inputs[i].dtype != tf.resource]
+    limit = _iteration_limit(node, inputs)
+
+    def merged(state: Sequence[Any]) -> list[Any]:
+        by_position = dict(zip(changing, state))
+        return [by_position.get(i, value) for i, value in enumerate(inputs)]
+
+    def step(*state: Any) -> list[Any]:
+        outputs = run(body, merged(state))
+        return [outputs[i] for i in changing]
+
+    start = [inputs[i] for i in changing]
+    invariants = [_invariant(inputs[i], body.inputs[i], node.outputs[i]) for i in changing]
+    if not all(isinstance(value, tf.Tensor) for value in start):
+        invariants = _relaxed(invariants, step)
+
+    def checked_step(*state: Any) -> list[Any]:
+        outputs = step(*state)
+        for output, spec in zip(outputs, invariants):
+            if isinstance(output, tf.Tensor):
+                output.set_shape(spec.shape)
+        return outputs
+
+    final = tf.while_loop(
+        lambda *state: run(condition, merged(state))[0],
+        checked_step,
+        start,
+        shape_invariants=invariants,
+        parallel_iterations=node.attrs["parallel_iterations"],
+        maximum_iterations=limit,
+    )
+    return merged(final)
+
+
+def _source(value: Value) -> Value:
+    while value.node is not None and value.node.type == "Identity":
+        value = value.node.inputs[0]
+    return value
+
+
+def _iteration_limit(node: Node, inputs: list[Any]) -> tf.Tensor | None:
+    """`tf.while_loop` passes its limit second, and -1 for none. XLA sizes the gradient's storage by it."""
+    if len(inputs) < 2 or not node.bodies[1].inputs[1].tensor.op.name.endswith("maximum_iterations"):
+        return None
+    limit = tf.get_static_value(inputs[1])
+    return None if limit is not None and limit < 0 else inputs[1]
+
+
+def _invariant(start: Any, inside: Value, output: Value) -> tf.TypeSpec:
+    if not isinstance(start, tf.Tensor):
+        return tf.type_spec_from_value(start)
+    shape = output.shape if inside.shape.rank is None else inside.shape
+    return tf.TensorSpec(shape.most_specific_compatible_shape(start.shape), start.dtype)
+
+
+def _relaxed(specs: list[tf.TypeSpec], step: Callable[..., list[Any]]) -> list[tf.TypeSpec]:
+    """Widens the specs of composite stand-ins until one pass through the body keeps them."""
+    for _ in range(_MAX_RELAXATIONS):
+        outputs = _tf.trace_graph(step, specs, "relax").structured_outputs
+        after = [tf.type_spec_from_value(output) for output in outputs]
+        widened = [
+            old if isinstance(old, tf.TensorSpec) else old.most_specific_common_supertype([new])
+            for old, new in zip(specs, after)
+        ]
+        if None in widened:
+            break
+        if widened == specs:
+            return specs
+        specs = widened
+    raise ValueError("a loop variable changes its form from one iteration to the next")

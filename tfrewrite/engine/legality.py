@@ -1,0 +1,61 @@
+"""Which nodes can't run: what the target says, what running them there has shown, and the same of their gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from tfrewrite.engine.gradients import gradient_graph
+from tfrewrite.engine.graph import Graph, Node
+from tfrewrite.engine.outcome import Rejection
+
+
+class Judge(Protocol):
+    """What the engine needs of a target."""
+
+    name: str
+    uses_xla: bool
+
+    def survey(self, graph: Graph) -> dict[Node, Rejection]: ...
+
+
+class Legality:
+    def __init__(self, target: Judge) -> None:
+        self.target = target
+        self._learned: dict[Any, Rejection] = {}
+        self._learned_types: set[str] = set()
+        self._gradients: dict[Any, Rejection | None] = {}
+
+    def learn(self, node: Node, rejection: Rejection, *, only_here: bool = False) -> bool:
+        """Rejects nodes of this kind from now on, though the target accepts them. Tells whether that is news."""
+        key = (node.kind, node.origin.location if only_here else None)
+        if key in self._learned:
+            return False
+        self._learned[key] = rejection
+        self._learned_types.add(node.type)
+        self._gradients.clear()
+        return True
+
+    def rejected(self, graph: Graph, gradient_path: Mapping[Node, tuple[int, ...]]) -> dict[Node, Rejection]:
+        surveyed = self.target.survey(graph)
+        found = {}
+        for node in graph.walk():
+            rejection = surveyed.get(node) or self._from_experience(node)
+            if rejection is None and node in gradient_path and not node.bodies:
+                rejection = self._of_gradient(node, gradient_path[node])
+            if rejection is not None:
+                found[node] = rejection
+        return found
+
+    def _from_experience(self, node: Node) -> Rejection | None:
+        if node.type not in self._learned_types:
+            return None
+        return self._learned.get((node.kind, None)) or self._learned.get((node.kind, node.origin.location))
+
+    def _of_gradient(self, node: Node, needed: tuple[int, ...]) -> Rejection | None:
+        key = (node.kind, needed, node.backward and node.raw_attrs["_gradient_op_type"].s)
+        if key not in self._gradients:
+            graph = gradient_graph(node, needed)
+            first = next(iter(self.rejected(graph, {}).items()), None) if graph and graph.outputs else None
+            self._gradients[key] = first and Rejection(f"its gradient needs {first[0].type}: {first[1].reason}", True)
+        return self._gradients[key]

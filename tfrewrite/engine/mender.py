@@ -1,0 +1,279 @@
+"""Asks the target what it can't run, and replays the graph with rules until nothing more can be mended."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfrewrite.engine import matching
+from tfrewrite.engine.gradients import on_gradient_path
+from tfrewrite.engine.graph import Backward, Graph, Node, Value
+from tfrewrite.engine.legality import Legality
+from tfrewrite.engine.origin import Origin
+from tfrewrite.engine.outcome import Change, Failure, Outcome, Problem, Rejection, Rewrite
+from tfrewrite.engine.registry import Registry
+from tfrewrite.engine.replay import Replay
+from tfrewrite.engine.rule import Definition, Lowering, Rule, collected_notes
+from tfrewrite.engine.site import Isolated, Site
+from tfrewrite.errors import Decline, gist
+
+#: How many rules may build on each other's output.
+MAX_REWRITE_DEPTH = 12
+_MAX_ROUNDS = 24
+_MAX_USES_OF_A_LOWERING = 3
+
+Rejected = dict[Node, Rejection]
+
+
+class Mender:
+    """Remembers its rewrites, so mending the same ops again, in another trace, is cheap and gives the same result."""
+
+    def __init__(self, legality: Legality, registry: Registry) -> None:
+        self.legality = legality
+        self.registry = registry
+        self._rewrites: dict[Any, Rewrite | Failure] = {}
+        self._bans: dict[tuple[Definition, str, str], Failure] = {}
+        self._in_progress: list[Any] = []
+
+    def mend(self, graph: Graph, *, training: bool) -> Outcome:
+        with self.registry.in_force():
+            return _Job(self, graph, training).run()
+
+    def ban(self, change: Change, reason: str) -> None:
+        """Rolls back a change that failed its check: from now on, the next rule is tried in its place."""
+        failure = Failure(change.definition.name, reason, mismatch=True)
+        for node in change.mended:
+            self._bans[change.definition, *_place(node.origin)] = failure
+
+    def ban_on(self, definition: Definition, nodes: Sequence[Node]) -> Failure | None:
+        bans = (self._bans.get((definition, *_place(node.origin))) for node in nodes if self._bans)
+        return next(filter(None, bans), None)
+
+    def forget_rewrites(self) -> None:
+        """For when the target turns out to reject more than it said."""
+        self._rewrites.clear()
+
+    def rewrite(self, rule: Rule, isolated: Isolated, differentiated: bool) -> Rewrite | Failure:
+        key = (rule, isolated.key, differentiated)
+        if key in self._in_progress:
+            return Failure(rule.name, "emits the op that it replaces")
+        if len(self._in_progress) >= MAX_REWRITE_DEPTH:
+            return Failure(rule.name, f"is more than {MAX_REWRITE_DEPTH} rewrites deep, which is the limit")
+        if key not in self._rewrites:
+            self._in_progress.append(key)
+            try:
+                self._rewrites[key] = self._build(rule, isolated, differentiated)
+            except Exception as error:
+                self._rewrites[key] = _failure(rule, error)
+            finally:
+                self._in_progress.pop()
+        return self._rewrites[key]
+
+    def _build(self, rule: Rule, isolated: Isolated, differentiated: bool) -> Rewrite | Failure:
+        site, target = isolated.site, self.legality.target
+
+        def used_outputs(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+            with tf.name_scope(rule.name if rule.name[0].isalnum() else "rule"):
+                outputs = site.rewritten(rule, inputs, target.name)
+            if len(outputs) > len(site.root.outputs):
+                raise _Misfit(f"returns {len(outputs)} tensors for an op with {len(site.root.outputs)}")
+            return [_fitted(outputs[i] if i < len(outputs) else None, site.root.outputs[i], i) for i in site.used]
+
+        with collected_notes() as notes:
+            traced = isolated.trace(used_outputs, xla=target.uses_xla)
+        inner = self.mend(traced, training=differentiated)
+        for problem in inner.problems:
+            if not problem.rejection.gradient:
+                return Failure(rule.name, f"needs {problem.node.type} in turn ({problem.describe()})")
+        notes += [note for change in inner.changes for note in change.notes]
+        return Rewrite(rule, isolated, inner.graph, list(dict.fromkeys(notes)), differentiated)
+
+
+class _Job:
+    """The mending of one graph. Each round makes one kind of change, then asks the target again."""
+
+    def __init__(self, mender: Mender, graph: Graph, training: bool) -> None:
+        self.mender = mender
+        self.training = training
+        self.outcome = Outcome(graph)
+        self.failures: dict[Node, list[Failure]] = defaultdict(list)
+        self.path: dict[Node, tuple[int, ...]] = {}
+        self._xla = mender.legality.target.uses_xla
+
+    def run(self) -> Outcome:
+        for rounds in range(_MAX_ROUNDS + 1):
+            graph = self.outcome.graph
+            self.path = on_gradient_path(graph) if self.training else {}
+            rejected = self.mender.legality.rejected(graph, self.path)
+            if not rejected or rounds == _MAX_ROUNDS or not any(self._rounds(graph, rejected)):
+                break
+        self.outcome.problems = [p for node, why in rejected.items() for p in self._problems(node, why)]
+        return self.outcome
+
+    def _rounds(self, graph: Graph, rejected: Rejected) -> Iterator[bool]:
+        """Tries each kind of change in order of precedence, and tells for each whether it changed the graph."""
+        for tier in self.mender.registry.tiers:
+            rules = [definition for definition in tier if isinstance(definition, Rule)]
+            yield self._substitute(graph, rejected, _pattern_sites(rules, graph, rejected))
+            for lowering in tier:
+                if isinstance(lowering, Lowering):
+                    yield self._lower(graph, rejected, lowering)
+            yield self._substitute(graph, rejected, _op_sites(rules, graph, rejected))
+        yield self._mend_custom_gradients(graph, rejected)
+
+    def _substitute(self, graph: Graph, rejected: Rejected, sites: dict[Node, list[tuple[Rule, Site]]]) -> bool:
+        if not sites:
+            return False
+        substitution = _Substitution(self, graph, rejected, sites)
+        return self._adopt(substitution.retrace(graph, xla=self._xla), substitution.changes)
+
+    def _lower(self, graph: Graph, rejected: Rejected, lowering: Lowering) -> bool:
+        claimed = {node: why for node, why in rejected.items() if lowering.when(node)}
+        uses = sum(change.definition is lowering for change in self.outcome.changes)
+        if not claimed or uses >= _MAX_USES_OF_A_LOWERING:
+            return False
+        failure = self.mender.ban_on(lowering, list(claimed))
+        if failure is None:
+            try:
+                with collected_notes() as notes:
+                    lowered = _Lowered(lowering).retrace(graph, xla=self._xla)
+                return self._adopt(lowered, [Change(lowering, claimed, notes)])
+            except Exception as error:
+                failure = _failure(lowering, error)
+        for node in claimed:
+            self.failures[node].append(failure)
+        return False
+
+    def _mend_custom_gradients(self, graph: Graph, rejected: Rejected) -> bool:
+        backwards, changes = {}, []
+        for node in rejected:
+            if isinstance(node.backward, Backward):
+                inner = self.mender.mend(node.backward.graph, training=False)
+                backwards[node] = dataclasses.replace(node.backward, graph=inner.graph)
+                changes += [dataclasses.replace(change, stage=None) for change in inner.changes]
+        return bool(changes) and self._adopt(_NewGradients(backwards).retrace(graph, xla=self._xla), changes)
+
+    def _adopt(self, graph: Graph, changes: list[Change]) -> bool:
+        if changes:
+            self.outcome.graph = graph
+            self.outcome.changes += changes
+        return bool(changes)
+
+    def _problems(self, node: Node, rejection: Rejection) -> list[Problem]:
+        if rejection.gradient and isinstance(node.backward, Backward):
+            inner = self.mender.mend(node.backward.graph, training=False).problems
+            return [dataclasses.replace(p, rejection=dataclasses.replace(p.rejection, gradient=True)) for p in inner]
+        return [Problem(node, rejection, self.failures[node])]
+
+
+class _Substitution(Replay):
+    """Puts the first rewrite that works in the place of each site."""
+
+    def __init__(self, job: _Job, stage: Graph, rejected: Rejected, sites: dict[Node, list[tuple[Rule, Site]]]) -> None:
+        super().__init__()
+        self._job, self._stage, self._rejected, self._sites = job, stage, rejected, sites
+        self.changes: list[Change] = []
+
+    def plain(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
+        mender = self._job.mender
+        for rule, site in self._sites.get(node, ()):
+            members = site.nodes if rule.pattern else [node]
+            mended = {member: self._rejected[member] for member in members if member in self._rejected}
+            # The new inputs, because an earlier rewrite may have given them the shapes that a callback hid.
+            tensors = [self.values[value] for value in site.inputs]
+            isolated = Isolated(site, tensors)
+            result = mender.ban_on(rule, list(mended)) or mender.rewrite(rule, isolated, node in self._job.path)
+            if isinstance(result, Rewrite) and all(why.gradient for why in mended.values()):
+                if mender.legality.rejected(result.graph, on_gradient_path(result.graph)):
+                    result = Failure(rule.name, "gives a gradient that the target can't run either")
+            if isinstance(result, Failure):
+                for member in mended:
+                    self._job.failures[member].append(result)
+                continue
+            arguments = [site.inputs[i] for i in isolated.variable]
+            self.changes.append(Change(rule, mended, result.notes, result, self._stage, node, arguments))
+            with tf.name_scope(node.op.name.rpartition("/")[2].lstrip("_")):
+                outputs = Replay(node.origin).run(result.graph, [tensors[i] for i in isolated.variable])
+            by_position = dict(zip(site.used, outputs))
+            return [by_position.get(i) for i in range(len(node.outputs))]
+        return super().plain(node, inputs)
+
+
+class _Lowered(Replay):
+    def __init__(self, lowering: Lowering) -> None:
+        super().__init__()
+        self._lowering = lowering
+
+    def plain(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
+        outputs = self._lowering(node, inputs)
+        return super().plain(node, inputs) if outputs is None else outputs
+
+    def result(self, value: Value, new: Any) -> tf.Tensor:
+        if isinstance(new, tf.Tensor) and new.dtype == value.dtype:
+            return new
+        if self._lowering.restore is None:
+            raise Decline(f"the function returns a {value.dtype.name} tensor, which it can't give")
+        return self._lowering.restore(new, value.dtype)
+
+
+class _NewGradients(Replay):
+    def __init__(self, backwards: dict[Node, Backward]) -> None:
+        super().__init__()
+        self._backwards = backwards
+
+    def with_gradient(self, node: Node, inputs: list[Any], backward: Backward | Exception) -> Sequence[Any]:
+        return super().with_gradient(node, inputs, self._backwards.get(node, backward))
+
+
+class _Misfit(Exception):
+    """A rule's output can't stand where the op's did."""
+
+
+def _fitted(new: Any, old: Value, position: int) -> tf.Tensor:
+    if new is None:
+        raise Decline(f"it can't give the op's output {position}, which the graph uses")
+    new = tf.convert_to_tensor(new, dtype_hint=old.dtype)
+    if new.dtype != old.dtype:
+        raise _Misfit(f"gives {new.dtype.name} where the op gives {old.dtype.name}")
+    if not new.shape.is_compatible_with(old.shape):
+        raise _Misfit(f"gives the shape {new.shape} where the op gives {old.shape}")
+    new.set_shape(old.shape)
+    return new
+
+
+def _failure(definition: Definition, error: Exception) -> Failure:
+    if isinstance(error, Decline):
+        return Failure(definition.name, f"declined: {error}")
+    if isinstance(error, _Misfit):
+        return Failure(definition.name, str(error), mismatch=True)
+    return Failure(definition.name, f"raised {type(error).__name__}: {gist(error)}")
+
+
+def _pattern_sites(rules: list[Rule], graph: Graph, rejected: Rejected) -> dict[Node, list[tuple[Rule, Site]]]:
+    sites = defaultdict(list)
+    for rule in rules:
+        for site in matching.matches(rule, graph) if rule.pattern else ():
+            if any(node in rejected for node in site.nodes):
+                sites[site.root].append((rule, site))
+    return sites
+
+
+def _op_sites(rules: list[Rule], graph: Graph, rejected: Rejected) -> dict[Node, list[tuple[Rule, Site]]]:
+    by_op = defaultdict(list)
+    for rule in rules:
+        for op in rule.ops:
+            by_op[op].append(rule)
+    sites = defaultdict(list)
+    for scope in graph.graphs():
+        for node in scope.nodes:
+            for rule in by_op.get(node.type, ()) if node in rejected else ():
+                sites[node].append((rule, Site.of(node, rule.companions(node, scope) if rule.companions else ())))
+    return sites
+
+
+def _place(origin: Origin) -> tuple[str, str]:
+    return origin.op.type, origin.location

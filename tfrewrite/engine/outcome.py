@@ -1,0 +1,78 @@
+"""What mending a graph gives: the new graph, what was put where, and what is left."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field
+
+from tfrewrite.engine.graph import Graph, Node, Value
+from tfrewrite.engine.rule import Definition, Rule
+from tfrewrite.engine.site import Isolated
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """Why a target can't run a node."""
+
+    reason: str
+    #: The node itself runs; its gradient doesn't.
+    gradient: bool = False
+    #: What the user can do, where the target knows better than "write a rule".
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a rule gave no rewrite."""
+
+    rule: str
+    reason: str
+    #: It gave one, which failed its check.
+    mismatch: bool = False
+
+
+@dataclass(eq=False)
+class Rewrite:
+    """A rule traced for one kind of site, with all that it emits made legal. Sites that are alike share it."""
+
+    rule: Rule
+    isolated: Isolated
+    graph: Graph
+    notes: list[str]
+    differentiated: bool
+
+    @functools.cached_property
+    def original(self) -> Graph:
+        return self.isolated.original()
+
+
+@dataclass(eq=False)
+class Change:
+    """One use of a rule or a lowering."""
+
+    definition: Definition
+    mended: dict[Node, Rejection]
+    notes: list[str]
+    rewrite: Rewrite | None = None
+    #: The graph that the site was in, unless that is a custom gradient, and the values there that `rewrite` takes.
+    stage: Graph | None = None
+    site_root: Node | None = None
+    arguments: list[Value] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Problem:
+    node: Node
+    rejection: Rejection
+    failures: list[Failure]
+
+    def describe(self) -> str:
+        tried = [f"rule {failure.rule} {failure.reason}" for failure in self.failures]
+        return "; ".join([self.rejection.reason, *tried])
+
+
+@dataclass(eq=False)
+class Outcome:
+    graph: Graph
+    changes: list[Change] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)

@@ -1,0 +1,192 @@
+"""Traces Python functions, and reads TensorFlow's graphs into `Graph`s."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfrewrite import _tf
+from tfrewrite.engine.graph import Backward, Graph, Node, Value, live_nodes
+from tfrewrite.engine.origin import ORIGINS, Origin
+from tfrewrite.errors import Error
+
+MAX_NESTING = 64
+MAX_NODES = 2_000_000
+
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+CONDITIONALS = ("If", "StatelessIf")
+SWITCHES = ("Case", "StatelessCase")
+LOOPS = ("While", "StatelessWhile")
+# A call whose function has one of these attributes means more than its body.
+KEPT_CALL_ATTRS = ("_XlaMustCompile", "_implements", "_noinline")
+
+
+def trace(
+    function: Callable[..., Any], specs: Sequence[tf.TensorSpec] = (), *, xla: bool = False, user_code: bool = False
+) -> Graph:
+    """Traces a function of flat tensors in the caller's context.
+
+    `xla` gives control flow the form that it has under `jit_compile=True`. `user_code` lets it create variables.
+    """
+    returned: list[Any] = []
+
+    def flat_function(*tensors: tf.Tensor) -> list[tf.Tensor]:
+        result = tf.nest.map_structure(_read_if_variable, function(*tensors))
+        returned[:] = [result]
+        return [leaf for leaf in tf.nest.flatten(result, expand_composites=True) if isinstance(leaf, tf.Tensor)]
+
+    with _tf.xla_context() if xla else contextlib.nullcontext():
+        if user_code:
+            traced = tf.function(flat_function, autograph=False).get_concrete_function(*specs).graph
+        else:
+            traced = _tf.trace_graph(flat_function, specs, "tfrewrite")
+    graph = _Reader(traced, None, 0).graph(traced, len(specs))
+    graph.structure = returned[0]
+    return graph
+
+
+def trace_backward(node: Node, values: dict[int, Value]) -> Backward | None:
+    """The node's gradient function, given the values of its graph's tensors by id. None if it stops gradients."""
+    gradient = _tf.gradient_function(node.op)
+    if gradient is None:
+        return None
+    outputs = [i for i, value in enumerate(node.outputs) if is_differentiable(value.dtype)]
+
+    def backward(*upstream: tf.Tensor) -> list[Any]:
+        by_output = dict(zip(outputs, upstream))
+        results = gradient(node.op, *(by_output.get(i) for i in range(len(node.outputs))))
+        return list(results) if isinstance(results, list | tuple) else [results]
+
+    with node.op.graph.as_default():
+        graph = trace(backward, [tf.TensorSpec(node.outputs[i].shape, node.outputs[i].dtype) for i in outputs])
+    # A tensor that the forward function never touches has no value there, and stands for itself.
+    saved = [values.get(id(tensor)) or Value(tensor) for tensor in graph.enclosed]
+    return Backward(graph, outputs, saved)
+
+
+def is_differentiable(dtype: tf.DType) -> bool:
+    return bool(dtype.is_floating or dtype.is_complex)
+
+
+def kept_call_attrs(op: tf.Operation) -> dict[str, Any]:
+    attrs = {**_tf.function_attrs(op, op.get_attr("f").name), **op.node_def.attr}
+    found = {name: attrs[name] for name in KEPT_CALL_ATTRS if name in attrs}
+    return {name: value for name, value in found.items() if value.WhichOneof("value") != "b" or value.b}
+
+
+def _read_if_variable(leaf: Any) -> Any:
+    # Keras 3's variables are not `tf.Variable`s, but convert to tensors as those do.
+    return tf.convert_to_tensor(leaf) if isinstance(leaf, tf.Variable) or hasattr(leaf, "assign_add") else leaf
+
+
+class _Reader:
+    """Builds one `Graph`: that of a function, of a branch or of a loop's body."""
+
+    def __init__(self, source: _tf.FuncGraph, caller: Origin | None, depth: int) -> None:
+        self._caller = caller
+        self._depth = depth
+        self._inputs = [Value(tensor) for tensor in source.inputs]
+        self._nodes: list[Node] = []
+        self._effects: list[Node] = []
+
+    def body(self, source: _tf.FuncGraph) -> Graph:
+        outputs = self._inline(source, self._inputs, [], self._caller, self._depth, {})
+        return Graph(self._inputs, outputs, live_nodes(self._nodes, outputs, self._effects))
+
+    def graph(self, source: _tf.FuncGraph, arguments: int) -> Graph:
+        graph = self.body(source)
+        outer = {id(inner): tensor for tensor, inner in _tf.captures(source)}
+        closed = [(value, outer[id(value.tensor)]) for value in self._inputs[arguments:]]
+        enclosed = [(value, tensor) for value, tensor in closed if not isinstance(tensor, _tf.EagerTensor)]
+        graph.inputs = self._inputs[:arguments] + [value for value, _ in enclosed]
+        graph.enclosed = [tensor for _, tensor in enclosed]
+        graph.captures = [(value, tensor) for value, tensor in closed if isinstance(tensor, _tf.EagerTensor)]
+        graph.variables = tuple(source.variables)
+        return graph
+
+    def _inline(
+        self,
+        source: _tf.FuncGraph,
+        arguments: list[Value],
+        after: list[Node],
+        caller: Origin | None,
+        depth: int,
+        outer: dict[int, Value],
+    ) -> list[Value]:
+        if depth > MAX_NESTING:
+            raise Error(f"Functions, branches and loops are nested more than {MAX_NESTING} deep, which is the limit.")
+        values = {id(tensor): value for tensor, value in zip(source.inputs, arguments)}
+        values.update({id(tensor): values[id(inner)] for tensor, inner in source.captures if id(inner) in values})
+        # What a control dependency on an op waits for. An inlined call stands for several nodes.
+        finished: dict[tf.Operation, list[Node]] = {
+            tensor.op: [value.node] if value.node else [] for tensor, value in zip(source.inputs, arguments)
+        }
+        must_run = set(source.control_outputs)
+        with_gradients = []
+        for op in _in_order(source, set(finished)):
+            inputs = [values[id(tensor)] for tensor in op.inputs]
+            waits = [node for control in op.control_inputs for node in finished[control]]
+            origin = ORIGINS.of(op) or Origin(op, caller)
+            if op.type in CALLS and not kept_call_attrs(op):
+                first_effect = len(self._effects)
+                callee = _tf.function_graph(op, op.get_attr("f").name)
+                outputs = self._inline(callee, inputs, after + waits, origin, depth + 1, {**outer, **values})
+                finished[op] = self._effects[first_effect:] + [value.node for value in outputs if value.node]
+            else:
+                node = Node(op, inputs, waits, origin)
+                node.bodies = [_Reader(body, origin, depth + 1).body(body) for body in _bodies(op)]
+                if node.stateful or op in must_run:
+                    node.after = after + waits
+                    self._effects.append(node)
+                if op.type == "IdentityN" and "_gradient_op_type" in node.raw_attrs:
+                    with_gradients.append(node)
+                self._nodes.append(node)
+                outputs, finished[op] = node.outputs, [node]
+            values.update(zip(map(id, op.outputs), outputs))
+        if len(self._nodes) > MAX_NODES:
+            raise Error(f"The graph has more than {MAX_NODES:,} ops, which is the limit.")
+        for node in with_gradients:
+            node.backward = _custom_gradient(node, {**outer, **values})
+        return [values[id(tensor)] for tensor in source.outputs]
+
+
+def _custom_gradient(node: Node, values: dict[int, Value]) -> Backward | Exception | None:
+    # The gradient closes over tensors of the graph that it was defined in, so a copy of the op can't reuse it.
+    try:
+        return trace_backward(node, values)
+    except Exception as error:
+        return error
+
+
+def _bodies(op: tf.Operation) -> list[_tf.FuncGraph]:
+    if op.type in CALLS:
+        functions = [op.get_attr("f")]
+    elif op.type in CONDITIONALS:
+        functions = [op.get_attr("then_branch"), op.get_attr("else_branch")]
+    elif op.type in SWITCHES:
+        functions = op.get_attr("branches")
+    elif op.type in LOOPS:
+        functions = [op.get_attr("cond"), op.get_attr("body")]
+    else:
+        return []
+    return [_tf.function_graph(op, function.name) for function in functions]
+
+
+def _in_order(source: _tf.FuncGraph, done: set[tf.Operation]) -> Iterator[tf.Operation]:
+    """In the order of creation, except that taking a loop's gradient gives it inputs that were made after it."""
+    for root in source.get_operations():
+        stack = [root]
+        while stack:
+            op = stack[-1]
+            if op in done:
+                stack.pop()
+                continue
+            missing = [other for other in (*(t.op for t in op.inputs), *op.control_inputs) if other not in done]
+            if missing:
+                stack.extend(reversed(missing))
+            else:
+                done.add(op)
+                yield op

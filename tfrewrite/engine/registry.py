@@ -1,0 +1,87 @@
+"""Finds the installed rules, and chooses among them for one call of `fix`."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import importlib
+import importlib.metadata
+import pkgutil
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from types import ModuleType
+from typing import Any, TypeVar
+
+from tfrewrite.engine.rule import Definition
+from tfrewrite.errors import Error
+
+GROUP = "tfrewrite.rules"
+BUILTIN = "tfrewrite_rules"
+Kind = TypeVar("Kind", bound=Definition)
+
+
+@functools.cache
+def installed() -> tuple[Definition, ...]:
+    """What every plugin defines, other people's before our own."""
+    entries = {entry.value: entry for entry in importlib.metadata.entry_points(group=GROUP)}
+    if BUILTIN not in entries:
+        raise Error(
+            f"The built-in rules are missing from the entry-point group {GROUP!r}, so the tfrewrite package is not "
+            "installed, only importable. Run `pip install .` or `pip install -e .` in its checkout."
+        )
+    found: list[Definition] = []
+    for value in sorted(entries, key=lambda value: (value == BUILTIN, value)):
+        try:
+            found += definitions_in(entries[value].load())
+        except Exception as error:
+            if value == BUILTIN:
+                raise
+            warnings.warn(f"The tfrewrite plugin {entries[value].name!r} failed to load: {error!r}", stacklevel=2)
+    return tuple(dict.fromkeys(found))
+
+
+def definitions_in(module: ModuleType) -> list[Definition]:
+    """Those at the top level of a module, in order; for a package, those of its modules too."""
+    found = [value for value in vars(module).values() if isinstance(value, Definition)]
+    for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
+        if not child.name.startswith("_"):
+            found += definitions_in(importlib.import_module(f"{module.__name__}.{child.name}"))
+    return found
+
+
+class Registry:
+    """The definitions in force, in tiers: the caller's own are tried before the installed ones."""
+
+    def __init__(self, extra: Any = (), disable: str | Iterable[str] = (), families: Sequence[str] = ()) -> None:
+        own = [extra] if isinstance(extra, Definition) else list(extra)
+        for definition in own:
+            if not isinstance(definition, Definition):
+                raise Error(f"`rules` holds {definition!r}; decorate it with @tfrewrite.rule or @tfrewrite.translates.")
+        disabled = {disable} if isinstance(disable, str) else set(disable)
+        unknown = disabled - {definition.name for definition in (*own, *installed())}
+        if unknown:
+            raise Error(f"`disable` names no known rule: {', '.join(sorted(map(repr, unknown)))}.")
+        self.tiers = [
+            [d for d in tier if d.name not in disabled and (not d.targets or set(d.targets) & set(families))]
+            for tier in (own, installed())
+        ]
+
+    def all(self, kind: type[Kind]) -> list[Kind]:
+        return [definition for tier in self.tiers for definition in tier if isinstance(definition, kind)]
+
+    @contextlib.contextmanager
+    def in_force(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+
+_current: contextvars.ContextVar[Registry | None] = contextvars.ContextVar("tfrewrite_registry", default=None)
+
+
+def current() -> Registry:
+    """The registry of the `fix` that is calling a rule; outside one, all that is installed."""
+    return _current.get() or Registry()

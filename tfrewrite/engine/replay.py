@@ -1,0 +1,130 @@
+"""Builds a `Graph` again, op by op, in the function that is being traced."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfrewrite import _tf
+from tfrewrite.engine import control_flow
+from tfrewrite.engine.graph import Backward, Graph, Node, Value
+from tfrewrite.engine.origin import ORIGINS, Origin
+from tfrewrite.engine.reading import CALLS, trace
+
+# These name other ops of the old graph, or describe outputs that may change.
+_DROPPED_ATTRS = ("_class", "_output_shapes", "_acd_function_control_output")
+
+
+def emit(node: Node, inputs: Sequence[tf.Tensor], **changed_attrs: Any) -> list[tf.Tensor]:
+    """A copy of a plain op on new inputs. Attributes given by keyword replace the op's own."""
+    attrs = {name: value for name, value in node.raw_attrs.items() if name not in _DROPPED_ATTRS}
+    if changed_attrs:
+        kinds = {attr.name: attr.type for attr in _tf.op_def(node.type).attr}
+        attrs.update({k: _tf.attr_value(kinds.get(k, "string"), v) for k, v in changed_attrs.items()})
+    outputs = _tf.create_op(node.op, inputs, attrs, None).outputs
+    for old, new in zip(node.outputs, outputs):
+        if old.dtype in (tf.resource, tf.variant) and new.dtype == old.dtype:
+            _tf.copy_handle_data(old.tensor, new)
+    return list(outputs)
+
+
+class Replay:
+    """Copies every node. A subclass overrides `plain` or `node` to put something else in a node's place.
+
+    What it puts there need not be tensors: any composite tensor may stand for a value, in branches and loops too.
+    """
+
+    #: Whether to keep device placements and nested `jit_compile=True` functions. Checks on the CPU drop both.
+    faithful = True
+
+    def __init__(self, origin: Origin | None = None) -> None:
+        self._origin = origin
+        self.values: dict[Value, Any] = {}
+        self._waits: dict[Node, list[tf.Operation]] = {}
+
+    def run(self, graph: Graph, arguments: Sequence[Any], handles: Mapping[int, tf.Tensor] | None = None) -> list[Any]:
+        """Returns the flat outputs. `handles` stand in for captured tensors, which are given by id."""
+        self.values.update(zip(graph.inputs, arguments))
+        for value, tensor in graph.captures:
+            self.values[value] = _tf.current_graph().capture((handles or {}).get(id(tensor), tensor))
+        if handles is None:
+            _tf.watch(graph.variables)
+        awaited = {other for node in graph.nodes for other in node.after}
+        for node in graph.nodes:
+            self._step(node, node in awaited)
+        return [self.values[value] for value in graph.outputs]
+
+    def retrace(self, graph: Graph, *, xla: bool = False) -> Graph:
+        """The graph that this replay makes, ready to stand in for `graph`."""
+
+        def function(*arguments: tf.Tensor) -> list[tf.Tensor]:
+            for value, argument in zip(graph.inputs, arguments):
+                if argument.dtype in (tf.resource, tf.variant):
+                    _tf.copy_handle_data(value.tensor, argument)
+            return [self.result(old, new) for old, new in zip(graph.outputs, self.run(graph, arguments))]
+
+        copy = trace(function, graph.specs, xla=xla)
+        copy.structure, copy.enclosed = graph.structure, graph.enclosed
+        return copy
+
+    def result(self, value: Value, new: Any) -> tf.Tensor:
+        """Turns what stands for one of the function's outputs into the tensor to return."""
+        return new
+
+    def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
+        if node.backward is not None:
+            return self.with_gradient(node, inputs, node.backward)
+        if not node.bodies:
+            return self.plain(node, inputs)
+        if node.type in CALLS and not self.faithful:
+            return self.run(node.bodies[0], inputs)
+        return control_flow.rebuild(node, inputs, self.run)
+
+    def plain(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
+        device = node.op.device if self.faithful else ""
+        with tf.device(device) if device else contextlib.nullcontext():
+            return emit(node, inputs)
+
+    def with_gradient(self, node: Node, inputs: list[Any], backward: Backward | Exception) -> Sequence[Any]:
+        if any(getattr(new, "dtype", None) != old.dtype for old, new in zip(node.inputs, inputs)):
+            return inputs  # The values now travel in another form, which the gradient was not written for.
+        saved: list[Any] = []
+
+        def gradient(op: tf.Operation, *upstream: tf.Tensor | None) -> Any:
+            if isinstance(backward, Exception):
+                raise backward
+            given = [tf.zeros_like(op.outputs[i]) if upstream[i] is None else upstream[i] for i in backward.outputs]
+            arguments = [tf.convert_to_tensor(tensor) for tensor in given] + saved
+            return backward.graph.pack(Replay().run(backward.graph, arguments))
+
+        outputs = emit(node, inputs, _gradient_op_type=_tf.register_gradient(gradient))
+        if isinstance(backward, Backward):
+            own = dict(zip(node.outputs, outputs))
+            saved += [own[v] if v in own else self.values.get(v, v.tensor) for v in backward.saved]
+        return outputs
+
+    def _step(self, node: Node, awaited: bool) -> None:
+        inputs = [self.values[value] for value in node.inputs]
+        waits = [op for other in node.after for op in self._waits[other]]
+        graph = _tf.current_graph()
+        before = _tf.last_op_id(graph)
+        with ORIGINS.applied(self._origin or node.origin):
+            with tf.control_dependencies(waits) if waits else contextlib.nullcontext():
+                outputs = self.node(node, inputs)
+        for old, new in zip(node.outputs, outputs):
+            # Shapes that the user declared with `set_shape` are in no op, so inference can't find them again.
+            if isinstance(new, tf.Tensor) and new.dtype == old.dtype and not new.shape.is_fully_defined():
+                if new.shape.is_compatible_with(old.shape) and new.shape != old.shape:
+                    new.set_shape(old.shape)
+            self.values[old] = new
+        if awaited:
+            made = _tf.ops_since(graph, before)
+            self._waits[node] = [op for op in made[:-1] if _tf.is_stateful(op)] + made[-1:] or waits
+
+
+def call(graph: Graph) -> Any:
+    """Calls a graph that takes only enclosed tensors. As a function call, it is recorded by the caller's tape."""
+    return graph.pack(tf.function(lambda: Replay().run(graph, graph.enclosed), autograph=False)())

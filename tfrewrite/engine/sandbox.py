@@ -1,0 +1,127 @@
+"""Runs a graph on the CPU with copies of its variables, so that the user's own are never touched."""
+
+from __future__ import annotations
+
+import contextlib
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrewrite import _tf, quiet
+from tfrewrite.engine.graph import Graph, Node
+from tfrewrite.engine.replay import Replay, emit
+
+Sample = Sequence[np.ndarray]
+_READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp"})
+
+
+@dataclass
+class Result:
+    outputs: list[np.ndarray]
+    #: The final values of the variables that the graph may write, by the id of the user's handle.
+    state: dict[int, np.ndarray] = field(default_factory=dict)
+
+
+Runner = Callable[[Sample], Result]
+
+
+class Harmless(Replay):
+    """A replay for checking: it prints and logs nothing, and two of them draw the same random numbers."""
+
+    faithful = False
+
+    def plain(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
+        if _only_has_outside_effects(node):
+            return []
+        if node.stateful and "seed2" in node.raw_attrs:
+            return emit(node, inputs, seed=1, seed2=1 + zlib.crc32(node.origin.op.name.encode()))
+        return emit(node, inputs)
+
+
+class Sandbox:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        writes = (node for node in graph.nodes if node.type not in _READS)
+        written = {value for node in writes for value in node.inputs if value.dtype == tf.resource}
+        with on_cpu():
+            self._start = {id(h): read_variable(h) for _, h in graph.captures if _tf.variable_dtype(h) is not None}
+            self._copies = {key: _tf.plain_variable(value) for key, value in self._start.items()}
+        self._written = [id(h) for value, h in graph.captures if value in written and id(h) in self._copies]
+
+    def function(self, replay: Replay | None = None, *, jit_compile: bool | None = None) -> Any:
+        """A `tf.function` of the graph's flat inputs, with their signature."""
+
+        def sandboxed(*arguments: tf.Tensor) -> list[tf.Tensor]:
+            _tf.watch(list(self._copies.values()))
+            handles = {key: copy.handle for key, copy in self._copies.items()}
+            return (replay or Harmless()).run(self.graph, arguments, handles)
+
+        specs = [tf.TensorSpec(spec.shape, spec.dtype, f"input_{i}") for i, spec in enumerate(self.graph.specs)]
+        return tf.function(sandboxed, input_signature=specs, autograph=False, jit_compile=jit_compile)
+
+    def runner(self, replay: Replay | None = None, *, jit_compile: bool | None = None) -> Runner:
+        """Each run starts from the variables' values as the user has them."""
+        function = self.function(replay, jit_compile=jit_compile)
+
+        def run(sample: Sample) -> Result:
+            with on_cpu(), quiet.captured_stderr():
+                for key in self._written:
+                    self._copies[key].assign(self._start[key])
+                outputs = function(*(tf.constant(x, value.dtype) for x, value in zip(sample, self.graph.inputs)))
+                state = {key: np.asarray(self._copies[key].numpy()) for key in self._written}
+                return Result([as_array(output) for output in outputs], state)
+
+        return run
+
+
+@contextlib.contextmanager
+def on_cpu() -> Iterator[None]:
+    with _tf.outside_traces(), tf.device("/CPU:0"):
+        yield
+
+
+def as_array(tensor: tf.Tensor) -> np.ndarray:
+    return np.asarray(tensor.numpy(), object if tensor.dtype == tf.string else None)
+
+
+def read_variable(handle: tf.Tensor) -> tf.Tensor:
+    return tf.identity(tf.raw_ops.ReadVariableOp(resource=handle, dtype=_tf.variable_dtype(handle)))
+
+
+def why_not_runnable(graph: Graph) -> str | None:
+    """What keeps the graph from running on arrays without consequences, if anything does."""
+    if any(value.dtype in (tf.resource, tf.variant) for value in (*graph.inputs, *graph.outputs)):
+        return "it takes or returns a handle"
+    for node in graph.walk():
+        reads_table = node.type.startswith(("LookupTableFind", "LookupTableSize", "LookupTableExport"))
+        if node.stateful and node.outputs and not node.bodies and not reads_table and _uses_other_resource(node):
+            return f"running its {node.type} would change state that is not a variable"
+    return None
+
+
+def draws_random_numbers(graph: Graph) -> bool:
+    return any(
+        "Random" in node.type
+        or "Multinomial" in node.type
+        or "TruncatedNormal" in node.type
+        or "seed2" in node.raw_attrs
+        for node in graph.walk()
+        if node.inputs
+    )
+
+
+def _only_has_outside_effects(node: Node) -> bool:
+    """An assertion stays, because it tells a sample that is not valid from one that is."""
+    if node.outputs or not node.stateful or node.type == "Assert":
+        return False
+    return _uses_other_resource(node) or all(value.dtype != tf.resource for value in node.inputs)
+
+
+def _uses_other_resource(node: Node) -> bool:
+    if "Variable" in node.type or node.type.startswith("Resource"):
+        return False
+    return any(value.dtype == tf.resource and _tf.variable_dtype(value.tensor) is None for value in node.inputs)

@@ -1,0 +1,99 @@
+"""Collects what a session finds and does, and writes it up as a report."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+
+from tfrewrite.engine.outcome import Change, Problem
+from tfrewrite.errors import Error, MismatchError, UnsupportedError
+from tfrewrite.report import FIXED, UNSUPPORTED, Finding, Report
+from tfrewrite.targets.base import Target
+from tfrewrite.verify.rewrites import Measurement
+
+WHOLE = "(whole function)"
+
+
+class Ledger:
+    """Holds one finding for each op and place, however many traces meet it."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._findings: dict[tuple[str, str], Finding] = {}
+        self._mismatches: set[tuple[str, str]] = set()
+        self._notes: dict[str, None] = {}
+        self._checks: dict[str, None] = {}
+
+    def changed(self, change: Change, measurement: Measurement | None) -> None:
+        for node, rejection in change.mended.items():
+            op, location = node.origin.op.type, node.origin.location
+            self.fixed(op, location, change.definition.name, rejection.reason, measurement)
+        location = next(iter(change.mended)).origin.location
+        self.note(*(f"{location}: {note}" for note in change.notes))
+
+    def fixed(self, op: str, location: str, rule: str, reason: str, measurement: Measurement | None) -> None:
+        error, tolerance = (measurement.error, measurement.tolerance) if measurement else (None, None)
+        earlier = self._findings.get((op, location))
+        if earlier is None:
+            self._findings[op, location] = Finding(op, location, FIXED, rule, reason, error, tolerance)
+        elif earlier.status == FIXED and error is not None and error >= (earlier.max_error or 0.0):
+            self._findings[op, location] = dataclasses.replace(earlier, max_error=error, tolerance=tolerance)
+
+    def measured_as_a_whole(self, measurement: Measurement) -> None:
+        """Gives the whole result's error to changes that have no check of their own."""
+        for key, finding in self._findings.items():
+            if finding.status == FIXED and finding.tolerance is None:
+                self._findings[key] = dataclasses.replace(
+                    finding, max_error=measurement.error, tolerance=measurement.tolerance
+                )
+
+    def problem(self, problem: Problem) -> None:
+        op = problem.node.origin.op.type
+        reason = (
+            problem.describe() if op == problem.node.type else f"it became {problem.node.type}: {problem.describe()}"
+        )
+        mismatch = any(failure.mismatch for failure in problem.failures)
+        self.unsupported(op, problem.node.origin.location, reason, _remedy(problem), mismatch=mismatch)
+
+    def unsupported(self, op: str, location: str, reason: str, remedy: str, *, mismatch: bool = False) -> None:
+        earlier = self._findings.get((op, location))
+        if earlier is None or earlier.status != UNSUPPORTED:
+            self._findings[op, location] = Finding(op, location, UNSUPPORTED, reason=reason, remedy=remedy)
+            if mismatch:
+                self._mismatches.add((op, location))
+
+    def note(self, *notes: str) -> None:
+        self._notes.update(dict.fromkeys(notes))
+
+    def checked(self, checks: Iterable[str]) -> None:
+        self._checks.update(dict.fromkeys(checks))
+
+    def absorb(self, other: Ledger) -> None:
+        for key, finding in other._findings.items():
+            if finding.status == UNSUPPORTED or key not in self._findings:
+                self._findings[key] = finding
+        self._mismatches |= other._mismatches
+        self._notes.update(other._notes)
+        self._checks.update(other._checks)
+
+    def report(self) -> Report:
+        findings = tuple(self._findings.values())
+        return Report(self._target.name, findings, self._target.judge, tuple(self._checks), tuple(self._notes))
+
+    def error(self) -> Error | None:
+        left = {key for key, finding in self._findings.items() if finding.status == UNSUPPORTED}
+        if not left:
+            return None
+        kind = MismatchError if left <= self._mismatches else UnsupportedError
+        report = self.report()
+        return kind(f"Not all of it can run on {self._target.name}.\n{report}", report)
+
+
+def _remedy(problem: Problem) -> str:
+    if problem.rejection.remedy:
+        return problem.rejection.remedy
+    if problem.rejection.gradient:
+        return "stop the gradient with tf.stop_gradient, or pass training=False if the result will not be trained"
+    if any(failure.mismatch for failure in problem.failures):
+        return "correct the rule, or pass a wider rtol= or atol= if this difference is acceptable"
+    return f'use other ops here, or pass your own @tfrewrite.rule("{problem.node.type}") in rules='

@@ -1,0 +1,256 @@
+"""One call of `fix`: mends graphs, checks them, rolls back what fails, and keeps the record."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+from tfrewrite import _tf, quiet
+from tfrewrite.engine import replay
+from tfrewrite.engine.gradients import on_gradient_path
+from tfrewrite.engine.graph import Graph
+from tfrewrite.engine.legality import Legality
+from tfrewrite.engine.mender import Mender
+from tfrewrite.engine.outcome import Change, Outcome, Rewrite
+from tfrewrite.engine.reading import trace
+from tfrewrite.engine.registry import Registry
+from tfrewrite.engine.sandbox import Sample, draws_random_numbers, on_cpu, why_not_runnable
+from tfrewrite.errors import Error, gist
+from tfrewrite.ledger import WHOLE, Ledger
+from tfrewrite.targets.base import Target
+from tfrewrite.verify import blame, derived, rewrites, whole
+from tfrewrite.verify.compare import Disagreement, Tolerance
+from tfrewrite.verify.guard import random_state_kept
+from tfrewrite.verify.pair import Pair
+from tfrewrite.verify.rewrites import FailsOnTarget, Measurement
+
+T = TypeVar("T")
+_MAX_ATTEMPTS = 16
+
+
+@dataclass(frozen=True)
+class Options:
+    training: bool | None = None
+    strict: bool = True
+    verify: bool = True
+    rtol: float | None = None
+    atol: float | None = None
+
+
+@dataclass(eq=False)
+class Program:
+    """One way to run the subject: a graph of the original, and what the user gave to run it on."""
+
+    graph: Graph
+    examples: Sequence[Sample] = ()
+    #: Whether its gradients must be mended and checked. None leaves that to the options and the target.
+    training: bool | None = None
+    #: Whether it is an error, not just a note, that the gradients of its variables can't run.
+    must_train: bool = False
+    #: Where a failure of the whole is reported.
+    name: str = "function"
+    samples: list[Sample] | None = None
+
+
+class _StartOver(Exception):
+    """A check has changed what is allowed, so the result must be built again."""
+
+
+class Session:
+    """Lives as long as its result, which calls it again for each new trace."""
+
+    def __init__(self, target: Target, registry: Registry, options: Options) -> None:
+        self.target = target
+        self.registry = registry
+        self.options = options
+        self.ledger = Ledger(target)
+        #: Whether the subject gave nothing to trace it with, so that all the work waits for its first call.
+        self.deferred = False
+        self._legality = Legality(target)
+        self._mender = Mender(self._legality, registry)
+        self._measured: dict[Rewrite, Measurement | None] = {}
+        self._settling = False
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Session:
+        return self
+
+    def trace(self, function: Callable[..., Any], specs: Sequence[tf.TensorSpec] = ()) -> Graph:
+        return trace(function, specs, xla=self.target.uses_xla, user_code=True)
+
+    def settle(self, attempt: Callable[[], T]) -> T:
+        """Calls `attempt`, which uses `mend` and `confirm`, until no check changes its mind. Then raises or warns."""
+        if self._settling:
+            return attempt()
+        record, self.deferred = self.ledger, False
+        try:
+            with self._quietly():
+                result = self._attempts(attempt)
+            error = self.ledger.error()
+        finally:
+            record.absorb(self.ledger)
+            self.ledger = record
+        if error is not None and self.options.strict:
+            raise error
+        if error is not None:
+            warnings.warn(str(error), stacklevel=4)
+        return result
+
+    def mend(self, program: Program) -> Outcome:
+        """Rewrites what the target can't run, with each rewrite checked on its own."""
+        while True:
+            outcome = self._mender.mend(program.graph, training=self._trains(program))
+            if not self.options.verify or self._rewrites_hold(program, outcome):
+                break
+        for change in outcome.changes:
+            self.ledger.changed(change, self._measured.get(change.rewrite) if change.rewrite else None)
+        trained = on_gradient_path(outcome.graph, from_inputs=False) if program.must_train else {}
+        for problem in outcome.problems:
+            required = (
+                self.options.training or problem.node in trained or (trained and _in_custom_gradient(problem, outcome))
+            )
+            if required or not problem.rejection.gradient:
+                self.ledger.problem(problem)
+            else:
+                where = f"{problem.node.origin.location}: {problem.node.origin.op.type}"
+                self.ledger.note(f"{where} runs, but can't be trained on {self.target.name}: {problem.describe()}")
+        return outcome
+
+    def confirm(self, program: Program, outcome: Outcome, result: Graph | None = None) -> None:
+        """Checks the whole. `result` is the graph of what the user gets, where that is not `outcome.graph`."""
+        result = result or outcome.graph
+        if not self.options.verify or any(not problem.rejection.gradient for problem in outcome.problems):
+            return
+        pair = self._pair(program.graph, result)
+        obstacle = why_not_runnable(program.graph)
+        chosen = [] if obstacle else self._samples(program, pair)
+        if not chosen:
+            obstacle = obstacle or "the original fails on seeded samples; pass examples as `inputs`"
+            self.ledger.note(f"{program.name} as a whole is unverified, because {obstacle}")
+            return
+        passed = whole.Passed()
+        same_draws = not any(c.rewrite and draws_random_numbers(c.rewrite.graph) for c in outcome.changes)
+        try:
+            whole.check_values(pair, chosen, self.target, passed, program.examples, same_draws=same_draws)
+            if self._trains(program) and same_draws:
+                whole.check_gradients(pair, chosen, passed)
+            if self._trains(program) and not outcome.problems:
+                self._confirm_training(program, pair, chosen, passed)
+        except Disagreement as disagreement:
+            self._whole_failed(program, outcome, disagreement)
+            return
+        self.ledger.checked(passed.checks)
+        self.ledger.note(*passed.notes)
+        self.ledger.measured_as_a_whole(Measurement(passed.error, pair.tolerance.rtol))
+
+    def call_mended(self, function: Callable[[], Any], *, training: bool | None = None) -> Any:
+        """Inside a trace, does what `function` does, with legal ops. It is traced here, in the caller's context."""
+        program = Program(self.trace(function), training=training)
+        return replay.call(self.settle(lambda: self.mend(program)).graph)
+
+    @contextlib.contextmanager
+    def _quietly(self) -> Iterator[None]:
+        self._settling = True
+        try:
+            with quiet.silenced(), random_state_kept(), _tf.outside_traces():
+                yield
+        finally:
+            self._settling = False
+
+    def _attempts(self, attempt: Callable[[], T]) -> T:
+        for _ in range(_MAX_ATTEMPTS):
+            self.ledger = Ledger(self.target)
+            with contextlib.suppress(_StartOver):
+                return attempt()
+        raise Error(f"Gave up after {_MAX_ATTEMPTS} results that each failed their checks.", self.ledger.report())
+
+    def _trains(self, program: Program) -> bool:
+        choices = (program.training, self.options.training, self.target.trains)
+        return next(choice for choice in choices if choice is not None)
+
+    def _pair(self, original: Graph, new: Graph) -> Pair:
+        return Pair(original, new, Tolerance.of([original, new], self.options.rtol, self.options.atol))
+
+    def _samples(self, program: Program, pair: Pair) -> list[Sample]:
+        if program.samples is None:
+            program.samples = whole.choose_samples(pair, program.examples)
+        return program.samples
+
+    def _rewrites_hold(self, program: Program, outcome: Outcome) -> bool:
+        """Checks each rewrite once, however many sites share it, and rolls back those that fail."""
+        unchecked: dict[Rewrite, list[Change]] = {}
+        for change in outcome.changes:
+            if change.rewrite is not None and change.rewrite not in self._measured:
+                unchecked.setdefault(change.rewrite, []).append(change)
+        reaching = self._values_reaching(program, outcome, [changes[0] for changes in unchecked.values()])
+        hold = True
+        for rewrite, changes in unchecked.items():
+            try:
+                with on_cpu():
+                    real = reaching.get(changes[0], [])
+                    measurement = rewrites.check(rewrite, real, self.target, self.options.rtol, self.options.atol)
+                self._measured[rewrite] = measurement
+            except Disagreement as disagreement:
+                hold = False
+                if not self._learned_from(disagreement):
+                    for change in changes:
+                        self._mender.ban(change, f"failed its check: {disagreement}")
+        return hold
+
+    def _values_reaching(self, program: Program, outcome: Outcome, changes: list[Change]) -> dict[Change, list[Sample]]:
+        # What is left may be a callback that was refused for its effects, and that must never be called.
+        calls_python = any(
+            "token" in problem.node.raw_attrs for problem in outcome.problems if not problem.rejection.gradient
+        )
+        if not changes or calls_python or program.graph.enclosed or why_not_runnable(program.graph):
+            return {}
+        chosen = self._samples(program, self._pair(program.graph, program.graph))
+        found = {}
+        for stage in dict.fromkeys(change.stage for change in changes if change.stage and chosen):
+            there = {change.site_root: change for change in changes if change.stage is stage and change.site_root}
+            # A later stage holds rewrites that are still unchecked, and may fail; seeded samples then stand in.
+            with contextlib.suppress(tf.errors.OpError):
+                seen = derived.values_reaching(stage, {node: c.arguments for node, c in there.items()}, chosen[:2])
+                found.update({there[node]: values for node, values in seen.items()})
+        return found
+
+    def _learned_from(self, disagreement: Disagreement) -> bool:
+        learned = isinstance(disagreement, FailsOnTarget) and blame.learn_from(
+            disagreement, self.target, self._legality
+        )
+        if learned:
+            self._mender.forget_rewrites()
+        return learned
+
+    def _confirm_training(self, program: Program, pair: Pair, chosen: list[Sample], passed: whole.Passed) -> None:
+        try:
+            failure = whole.check_gradients_on_target(pair, chosen, self.target, passed)
+        except Exception as error:
+            failure = FailsOnTarget(f"it can't be traced for the target: {gist(error)}", pair.new, chosen[0])
+        if failure is None:
+            return
+        if self._learned_from(failure):
+            raise _StartOver
+        if self.options.training or program.must_train:
+            raise Disagreement(f"its gradient is at fault: {failure}")
+        passed.notes.append(f"{program.name} runs, but its gradient does not pass: {failure}")
+
+    def _whole_failed(self, program: Program, outcome: Outcome, disagreement: Disagreement) -> None:
+        if self._learned_from(disagreement):
+            raise _StartOver
+        # A lowering, and a rewrite that could not run alone, have had no check but this one.
+        suspects = [c for c in outcome.changes if c.rewrite is None or self._measured.get(c.rewrite) is None]
+        if suspects:
+            self._mender.ban(suspects[-1], f"failed the check of the whole: {disagreement}")
+            raise _StartOver
+        remedy = "fix its parts one by one to find the cause, or pass a wider rtol= or atol= if this is only rounding"
+        mismatch = "it fails in" not in str(disagreement)
+        self.ledger.unsupported(WHOLE, program.name, str(disagreement), remedy, mismatch=mismatch)
+
+
+def _in_custom_gradient(problem: Any, outcome: Outcome) -> bool:
+    return all(node is not problem.node for node in outcome.graph.walk())

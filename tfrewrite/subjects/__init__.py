@@ -1,0 +1,20 @@
+"""The kinds of thing that `fix` accepts. Each is taken apart into functions, and put together again."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+
+from tfrewrite.errors import Error
+from tfrewrite.session import Session
+from tfrewrite.subjects import function
+
+
+def fix(subject: Any, inputs: Any, session: Session) -> Any:
+    if callable(subject) and not isinstance(subject, type):
+        return function.fix(subject, inputs, session)
+    raise Error(
+        f"Can't fix {'the class ' + subject.__name__ if isinstance(subject, type) else 'a ' + type(subject).__name__}. "
+        "Give a function, a tf.Module, a Keras model, layer, loss or metric, a tf.data.Dataset or a Keras iterator."
+    )

@@ -1,0 +1,109 @@
+"""Reads the user's example inputs, and takes a call's arguments apart into flat tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrewrite.engine.sandbox import Sample, as_array
+from tfrewrite.errors import Error, gist
+
+_BATCHES_TAKEN = 2
+
+
+def example_calls(inputs: Any) -> list[tuple[Any, ...]]:
+    """`inputs` as tuples of positional arguments: one, or a few from a dataset."""
+    if inputs is None:
+        return []
+    if isinstance(inputs, tf.data.Dataset):
+        calls = [batch if isinstance(batch, tuple) else (batch,) for batch in inputs.take(_BATCHES_TAKEN)]
+        if not calls:
+            raise Error("`inputs` is an empty dataset.")
+        return calls
+    if isinstance(inputs, tuple) or (isinstance(inputs, list) and inputs and all(map(_is_array_like, inputs))):
+        return [tuple(inputs)]
+    return [(np.asarray(inputs) if isinstance(inputs, list) else inputs,)]
+
+
+class Arguments:
+    """Nested arguments in which tensors, arrays and specs are inputs, and everything else is fixed."""
+
+    def __init__(self, structure: Any) -> None:
+        self._structure = tf.nest.map_structure(_as_tensor, structure)
+        self._leaves = tf.nest.flatten(self._structure, expand_composites=True)
+        self.inputs = [leaf for leaf in self._leaves if _is_input(leaf)]
+
+    @property
+    def specs(self) -> list[tf.TensorSpec]:
+        return [tf.TensorSpec(leaf.shape, leaf.dtype) for leaf in self.inputs]
+
+    @property
+    def key(self) -> Any:
+        """Equal for calls that trace alike."""
+        fixed = [(leaf.dtype, str(leaf.shape)) if _is_input(leaf) else _identity(leaf) for leaf in self._leaves]
+        return repr(
+            tf.nest.map_structure(lambda leaf: type(leaf).__name__ * (not _is_input(leaf)), self._structure)
+        ), *fixed
+
+    def filled(self, tensors: Sequence[tf.Tensor]) -> Any:
+        remaining = iter(tensors)
+        leaves = [next(remaining) if _is_input(leaf) else leaf for leaf in self._leaves]
+        return tf.nest.pack_sequence_as(self._structure, leaves, expand_composites=True)
+
+
+def as_sample(example: Any, specs: Sequence[tf.TensorSpec]) -> Sample | None:
+    """The example's arrays, in the dtypes of `specs`. None if it holds specs and no values."""
+    leaves = Arguments(example).inputs
+    if len(leaves) != len(specs):
+        leaves = tf.nest.flatten(example, expand_composites=True)  # Python numbers may stand for tensors.
+    if len(leaves) != len(specs):
+        raise Error(f"`inputs` holds {len(leaves)} tensors, but the subject takes {len(specs)}.")
+    arrays = [_fitted(leaf, spec, position) for position, (leaf, spec) in enumerate(zip(leaves, specs))]
+    return None if any(array is None for array in arrays) else [array for array in arrays if array is not None]
+
+
+def as_samples(examples: Sequence[Any], specs: Sequence[tf.TensorSpec]) -> list[Sample]:
+    return [sample for example in examples if (sample := as_sample(example, specs)) is not None]
+
+
+def _fitted(leaf: Any, spec: tf.TensorSpec, position: int) -> np.ndarray | None:
+    given = leaf if isinstance(leaf, tf.TensorSpec) else _converted(leaf)
+    if not spec.shape.is_compatible_with(given.shape):
+        raise Error(f"Example input {position} has the shape {given.shape}, but the subject takes {spec.shape}.")
+    if isinstance(given, tf.TensorSpec):
+        return None
+    array = as_array(given)
+    if given.dtype == spec.dtype:
+        return array
+    if tf.string not in (given.dtype, spec.dtype) and not given.dtype.is_complex:
+        cast = array.astype(spec.dtype.as_numpy_dtype)
+        if spec.dtype.is_floating or np.array_equal(cast, array):
+            return cast
+    raise Error(f"Example input {position} has the dtype {given.dtype.name}, but the subject takes {spec.dtype.name}.")
+
+
+def _converted(value: Any) -> tf.Tensor:
+    try:
+        return tf.convert_to_tensor(value)
+    except (ValueError, TypeError) as error:
+        raise Error(f"An example input is not a tensor: {gist(error)}") from None
+
+
+def _as_tensor(leaf: Any) -> Any:
+    is_array = isinstance(leaf, np.ndarray | np.generic) or hasattr(leaf, "to_numpy")
+    return _converted(np.asarray(leaf)) if is_array else leaf
+
+
+def _is_input(leaf: Any) -> bool:
+    return isinstance(leaf, tf.Tensor | tf.TensorSpec) and leaf.dtype != tf.resource
+
+
+def _is_array_like(value: Any) -> bool:
+    return hasattr(value, "shape")
+
+
+def _identity(leaf: Any) -> Any:
+    return (type(leaf), leaf) if isinstance(leaf, str | bytes | int | float | type(None)) else id(leaf)

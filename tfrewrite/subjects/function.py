@@ -1,0 +1,153 @@
+"""Functions: `tf.function`s, concrete functions, and any other callable of tensors."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from tfrewrite import _tf
+from tfrewrite.engine.graph import Graph
+from tfrewrite.engine.replay import Replay
+from tfrewrite.errors import Error, gist
+from tfrewrite.session import Program, Session
+from tfrewrite.subjects.arguments import Arguments, as_samples, example_calls
+
+
+@dataclass
+class Source:
+    """What a function is made of, whichever way it was given."""
+
+    function: Callable[..., Any]
+    input_signature: Sequence[Any] | None = None
+    jit_compile: bool | None = None
+    autograph: bool = True
+
+    @classmethod
+    def of(cls, subject: Callable[..., Any]) -> Source:
+        if isinstance(subject, tf.types.experimental.ConcreteFunction):
+            return _of_concrete(subject)
+        if isinstance(subject, tf.types.experimental.PolymorphicFunction):
+            return cls(subject.python_function, subject.input_signature, *_tf.function_options(subject))
+        return cls(subject)
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+
+class FixedFunction:
+    """Mends a function once for each signature that it is traced with."""
+
+    def __init__(self, source: Source, session: Session) -> None:
+        self._source = source
+        self._session = session
+        self._graphs: dict[Any, tuple[Graph | None, Arguments]] = {}
+        self._call = _tf.with_autograph(source.function) if source.autograph else source.function
+
+    def prepare(self, args: Sequence[Any], examples: Sequence[Any] = ()) -> None:
+        """Mends and checks now what a call with these arguments would trace."""
+        arguments = self._arguments(args, {})
+        self._session.settle(lambda: self._mend(arguments, examples, wrap_errors=True))
+
+    def as_tf_function(self) -> Any:
+        source = self._source
+
+        def fixed(*args: Any, **kwargs: Any) -> Any:
+            return self._traced(self._arguments(args, kwargs))
+
+        fixed.__name__ = source.name
+        fixed.__doc__ = getattr(source.function, "__doc__", None)
+        if self._signature is not None:
+            fixed.__signature__ = self._signature  # type: ignore[attr-defined]
+        return tf.function(fixed, source.input_signature, autograph=False, jit_compile=source.jit_compile)
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature | None:
+        try:
+            return inspect.signature(self._source.function)
+        except (TypeError, ValueError):
+            return None
+
+    def _arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:
+        if self._signature is None:
+            return Arguments((tuple(args), kwargs))
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise Error(f"`inputs` doesn't fit the arguments of {self._source.name}: {error}.") from None
+        bound.apply_defaults()
+        return Arguments((bound.args, bound.kwargs))
+
+    def _traced(self, arguments: Arguments) -> Any:
+        args, kwargs = arguments.filled(arguments.inputs)
+        if tf.distribute.has_strategy():
+            # Each replica has its own variables, so one graph can't serve them all.
+            return self._session.call_mended(lambda: self._call(*args, **kwargs))
+        if arguments.key not in self._graphs:
+            self._session.settle(lambda: self._mend(arguments, (), wrap_errors=False))
+        graph, _ = self._graphs[arguments.key]
+        if graph is None:
+            return self._call(*args, **kwargs)
+        return graph.pack(Replay().run(graph, [*arguments.inputs, *graph.enclosed]))
+
+    def _mend(self, arguments: Arguments, examples: Sequence[Any], *, wrap_errors: bool) -> None:
+        def flat(*tensors: tf.Tensor) -> Any:
+            args, kwargs = arguments.filled(tensors)
+            return self._call(*args, **kwargs)
+
+        samples = as_samples(examples, arguments.specs)
+        try:
+            graph = self._session.trace(flat, arguments.specs)
+        except Exception as error:
+            if isinstance(error, Error) or not wrap_errors:
+                raise
+            raise Error(f"{self._source.name} can't be traced with these inputs: {gist(error)}") from error
+        program = Program(graph, samples, name=self._source.name)
+        outcome = self._session.mend(program)
+        self._session.confirm(program, outcome)
+        if self._session.ledger.error() is None or not self._session.options.strict:
+            # The arguments are kept so that the ids in their key stay theirs.
+            self._graphs[arguments.key] = outcome.graph if outcome.changes else None, arguments
+
+
+def fix(subject: Callable[..., Any], inputs: Any, session: Session) -> Any:
+    source = Source.of(subject)
+    fixed = FixedFunction(source, session)
+    examples = example_calls(inputs)
+    if source.input_signature is not None:
+        fixed.prepare(source.input_signature, examples)
+    elif examples:
+        fixed.prepare(examples[0], [e for e in examples if Arguments(e).key == Arguments(examples[0]).key])
+    else:
+        session.deferred = True
+    return fixed.as_tf_function()
+
+
+def _of_concrete(concrete: Any) -> Source:
+    """A function of the concrete function's tensor arguments, by position and by name."""
+    structured = concrete.structured_input_signature
+    if structured is None:
+        inputs = concrete.inputs[: len(concrete.inputs) - len(concrete.captured_inputs)]
+        structured = [tf.TensorSpec(x.shape, x.dtype, x.op.name) for x in inputs], {}
+    args, kwargs = structured
+    positions = [i for i, arg in enumerate(args) if Arguments(arg).inputs]
+    keywords = [name for name, arg in kwargs.items() if Arguments(arg).inputs]
+    declared = list(concrete.function_type.parameters) if concrete.structured_input_signature else []
+    names = [declared[i] if i < len(declared) else f"args_{i}" for i in positions] + keywords
+
+    def function(*values: Any) -> Any:
+        given = dict(zip(positions, values))
+        return concrete(*(given.get(i, arg) for i, arg in enumerate(args)), **dict(zip(keywords, values[len(given) :])))
+
+    function.__name__ = concrete.graph.name
+    parameters = [
+        inspect.Parameter(_tf.parameter_name(name), inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names
+    ]
+    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    signature = [args[i] for i in positions] + [kwargs[name] for name in keywords]
+    return Source(function, signature, _tf.must_compile(concrete) or None, autograph=False)

@@ -1,0 +1,51 @@
+"""What every target answers: can you run this node, and what do you get when you run this function."""
+
+from __future__ import annotations
+
+import abc
+
+from tfrewrite.engine.graph import Graph, Node
+from tfrewrite.engine.outcome import Rejection
+from tfrewrite.engine.sandbox import Runner
+
+
+class TargetError(Exception):
+    """The target's compiler or runtime refused a function. `node_name` is the op that it blames, if it names one."""
+
+    def __init__(self, message: str, node_name: str | None = None) -> None:
+        super().__init__(message)
+        self.node_name = node_name
+
+
+class Target(abc.ABC):
+    name: str
+    #: The names by which a rule can ask for this target.
+    families: tuple[str, ...]
+    #: Whether functions are compiled by XLA, and so must be traced as they are under `jit_compile=True`.
+    uses_xla = False
+    #: Whether gradients run there unless the user says otherwise.
+    trains = False
+    #: Whether plain arithmetic there passes NaN on.
+    keeps_nan = True
+
+    @property
+    @abc.abstractmethod
+    def judge(self) -> str:
+        """What decides which ops run, for the report."""
+
+    @property
+    @abc.abstractmethod
+    def runtime(self) -> str:
+        """What `runner` runs a function with, for the report."""
+
+    @abc.abstractmethod
+    def rejects(self, node: Node) -> Rejection | None:
+        """Judges one node alone."""
+
+    def survey(self, graph: Graph) -> dict[Node, Rejection]:
+        """All the nodes of a graph that can't run. A target that must see a node's surroundings overrides this."""
+        return {node: rejection for node in graph.walk() if (rejection := self.rejects(node))}
+
+    @abc.abstractmethod
+    def runner(self, graph: Graph) -> Runner | None:
+        """Runs the graph on the target; None where no runtime is here. It and the runner raise `TargetError`."""

@@ -1,0 +1,52 @@
+"""When a graph that the target accepted then fails there, or gives other numbers, finds the ops at fault."""
+
+from __future__ import annotations
+
+from tfrewrite.engine.graph import Node
+from tfrewrite.engine.legality import Legality
+from tfrewrite.engine.outcome import Rejection
+from tfrewrite.engine.sandbox import draws_random_numbers, why_not_runnable
+from tfrewrite.engine.site import Isolated, Site
+from tfrewrite.targets.base import Target
+from tfrewrite.verify import derived
+from tfrewrite.verify.compare import Tolerance
+from tfrewrite.verify.pair import Pair
+from tfrewrite.verify.rewrites import FailsOnTarget, errors_on_target
+
+_PASS_THROUGH = ("Identity", "IdentityN", "ReadVariableOp")
+
+
+def learn_from(failure: FailsOnTarget, target: Target, legality: Legality) -> bool:
+    """Makes the ops at fault count as unsupported from now on. Tells whether any was found that is news."""
+    named = [node for node in failure.graph.walk() if node.op.name == failure.node_name and not node.bodies]
+    if named:
+        return legality.learn(named[0], Rejection(str(failure)), only_here=True)
+    return any([legality.learn(node, Rejection(reason)) for node, reason in _failing_alone(failure, target).items()])
+
+
+def _failing_alone(failure: FailsOnTarget, target: Target) -> dict[Node, str]:
+    """Runs each distinct op alone on the target, on the values that reach it."""
+    distinct: dict[object, tuple[Node, Isolated]] = {}
+    for node in failure.graph.walk():
+        if node.inputs and node.outputs and not node.bodies and node.type not in _PASS_THROUGH:
+            isolated = Isolated(Site.of(node))
+            if isolated.variable:
+                distinct.setdefault(isolated.key, (node, isolated))
+    wanted = {node: [node.inputs[i] for i in isolated.variable] for node, isolated in distinct.values()}
+    try:
+        reaching = derived.values_reaching(failure.graph, wanted, [failure.sample])
+    except Exception:
+        return {}
+    failing = {}
+    for node, isolated in distinct.values():
+        alone = isolated.original() if reaching[node] else None
+        # An op that the target runs only when fused with others can't be tried alone.
+        if alone is None or why_not_runnable(alone) or target.rejects(node):
+            continue
+        pair = Pair(alone, alone, Tolerance.of([alone], None, None))
+        try:
+            if chosen := pair.valid(reaching[node]):
+                errors_on_target(pair, chosen, target, values=not draws_random_numbers(alone))
+        except FailsOnTarget as error:
+            failing[node] = str(error)
+    return failing

@@ -1,0 +1,166 @@
+"""An original and what is to stand in for it, run side by side."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfrewrite.engine.graph import Graph
+from tfrewrite.engine.sandbox import Result, Runner, Sample, Sandbox, draws_random_numbers, on_cpu, read_variable
+from tfrewrite.errors import gist
+from tfrewrite.verify import compare, derived, samples
+from tfrewrite.verify.compare import Disagreement, Tolerance
+
+_DRAWS = 40
+# Where all of an output is rounding noise around zero, nothing in it gives a scale.
+_NOISE = 1e-3
+
+
+class Pair:
+    def __init__(self, original: Graph, new: Graph, tolerance: Tolerance, *, gradients: bool = False) -> None:
+        self.original = original
+        self.new = new
+        self.tolerance = tolerance
+        #: Lets each value be judged on its own, not against the size of those around it.
+        self.elementwise = False
+        self._gradients = gradients
+        self._random = draws_random_numbers(original)
+        self._expected: dict[int, tuple[Sample, Result | Exception]] = {}
+        self._runners: dict[Any, Runner] = {}
+
+    def expected(self, sample: Sample) -> Result | Exception:
+        """The original's result, or what it raised: then the sample is not a valid input."""
+        if id(sample) not in self._expected:
+            try:
+                self._expected[id(sample)] = sample, self._runner(self.original)(sample)
+            except Exception as error:
+                self._expected[id(sample)] = sample, error
+        return self._expected[id(sample)][1]
+
+    def valid(self, candidates: Iterable[Sample]) -> list[Sample]:
+        return [sample for sample in candidates if isinstance(self.expected(sample), Result)]
+
+    def seeded_samples(self) -> list[Sample]:
+        """Those on which the original runs; of these, if there are any, the ones that give no NaN."""
+        valid = next(filter(None, map(self.valid, samples.from_signature(self.original.specs))), [])
+        return [sample for sample in valid if not self._gives_nan(sample)] or valid
+
+    def on_cpu(self, sample: Sample) -> float:
+        try:
+            result = self._runner(self.new)(sample)
+        except Exception as error:
+            raise Disagreement(f"it fails where the original runs: {gist(error)}") from None
+        return self.error(result, sample)
+
+    def same_distribution(self, sample: Sample) -> None:
+        """For a replacement that draws other random numbers than the original."""
+        old, new = (Sandbox(graph).runner() for graph in (self.original, self.new))
+        try:
+            draws = [(new(sample).outputs, old(sample).outputs) for _ in range(_DRAWS)]
+        except Exception as error:
+            raise Disagreement(f"it fails on some draws: {gist(error)}") from None
+        for i in range(len(self.original.outputs)):
+            news, olds = [a[i] for a, _ in draws], [b[i] for _, b in draws]
+            if len({x.shape for x in olds}) == 1:
+                for x in news:
+                    compare.same_form(x, olds[0])
+            compare.same_distribution(news, olds)
+
+    def error(self, result: Result, sample: Sample, *, with_state: bool = True) -> float:
+        """The largest relative error of a result for this sample. Raises `Disagreement`."""
+        expected = self.expected(sample)
+        assert isinstance(expected, Result)
+        if len(result.outputs) != len(expected.outputs):
+            raise Disagreement(f"it gives {len(result.outputs)} outputs, not {len(expected.outputs)}")
+        keys = sorted({*result.state, *expected.state}) if with_state else []
+        new, old = self._arrays(result, keys), self._arrays(expected, keys)
+        try:
+            return self._largest_error(new, old, [None] * len(old), sample)
+        except Disagreement as disagreement:
+            exact = self._exact(sample) if disagreement.position is not None else None
+            if exact is None:
+                raise
+            return self._largest_error(new, old, list(self._arrays(exact, keys)), sample)
+
+    @functools.cached_property
+    def of_gradients(self) -> Pair | None:
+        """None where the original has no gradient. Raises `Disagreement` where only the replacement has none."""
+        handles = derived.trainable_handles(self.original)
+        with on_cpu():
+            try:
+                original = derived.gradient(self.original, handles)
+            except Exception:
+                return None
+            try:
+                new = original if self.new is self.original else derived.gradient(self.new, handles)
+            except Exception as error:
+                raise Disagreement(f"it can't be differentiated: {gist(error)}") from None
+        pair = Pair(original, new, self.tolerance, gradients=True)
+        pair.elementwise = self.elementwise
+        return pair if original.outputs else None
+
+    def _gives_nan(self, sample: Sample) -> bool:
+        expected = self.expected(sample)
+        return isinstance(expected, Result) and any(
+            compare.is_inexact(y) and np.isnan(y).any() for y in expected.outputs
+        )
+
+    def _largest_error(
+        self, new: list[np.ndarray], old: list[np.ndarray], exact: Sequence[np.ndarray | None], sample: Sample
+    ) -> float:
+        errors = [0.0]
+        for a, b, c in zip(new, old, exact):
+            if self._gradients:
+                a, b, c = _comparable_gradients(a, b, c)
+            try:
+                errors.append(compare.error(a, b, self.tolerance, self._scale(b, old, sample), c, self.elementwise))
+            except Disagreement as disagreement:
+                inputs = [x.flat[disagreement.position or 0] for x in sample if self.elementwise and x.shape == b.shape]
+                at = f"at {', '.join(map(str, inputs))} " if inputs and disagreement.position is not None else ""
+                raise Disagreement(f"{at}{disagreement}", disagreement.position) from None
+        return max(errors)
+
+    def _scale(self, output: np.ndarray, outputs: list[np.ndarray], sample: Sample) -> float | np.ndarray:
+        floats = [x for x in sample if compare.is_inexact(x)]
+        if self.elementwise and floats and all(x.shape in (output.shape, ()) for x in floats):
+            # Beside a zero crossing the error is absolute, but a tiny input must still give its tiny output.
+            size = functools.reduce(np.minimum, (np.abs(compare.widened(x)) for x in floats), np.float64(1))
+            return 1e-2 * (1.0 if self._gradients else np.nan_to_num(size))
+        if self._gradients:
+            # A gradient is a sum of terms that largely cancel, often to nothing.
+            return max(compare.largest_size(output), 1e-2 * max(map(compare.largest_size, outputs)), 1e-2 * _NOISE)
+        return compare.typical_size(output) + _NOISE * min([1.0, *(compare.largest_size(x) or 1.0 for x in floats)])
+
+    def _arrays(self, result: Result, keys: list[int]) -> list[np.ndarray]:
+        handles = {id(handle): handle for graph in (self.original, self.new) for _, handle in graph.captures}
+        with on_cpu():
+            state = [result.state[k] if k in result.state else np.asarray(read_variable(handles[k])) for k in keys]
+        return result.outputs + state
+
+    def _exact(self, sample: Sample) -> Result | None:
+        try:
+            return self._runner(self.original, derived.InDouble)(sample)
+        except Exception:
+            return None  # Then there is nothing to excuse the difference.
+
+    def _runner(self, graph: Graph, replay: Any = None) -> Runner:
+        # A seeded random op moves on with each run, so two graphs draw the same numbers only when both start afresh.
+        if self._random or (graph, replay) not in self._runners:
+            self._runners[graph, replay] = Sandbox(graph).runner(replay and replay())
+        return self._runners[graph, replay]
+
+
+def _comparable_gradients(
+    new: np.ndarray, old: np.ndarray, exact: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """No gradient is the same as zeros, and where the original's is not finite there is nothing to match."""
+    if old.shape == () and old == 0:
+        old, exact = np.zeros_like(new), None
+    elif new.shape == () and new == 0:
+        new = np.zeros_like(old)
+    if new.shape == old.shape and new.dtype == old.dtype:
+        new = np.asarray(np.where(np.isfinite(old), new, old), old.dtype)
+    return new, old, exact

@@ -1,0 +1,155 @@
+"""Checks one rewrite against the ops that it replaces: on real values, on edge cases, and on the target."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from tfrewrite.engine.graph import Graph
+from tfrewrite.engine.outcome import Rewrite
+from tfrewrite.engine.reading import trace
+from tfrewrite.engine.sandbox import Harmless, Result, Sample, draws_random_numbers, why_not_runnable
+from tfrewrite.targets.base import Target, TargetError
+from tfrewrite.verify import samples
+from tfrewrite.verify.compare import Disagreement, Tolerance, is_inexact
+from tfrewrite.verify.pair import Pair
+
+_FACTORS = (-1.0, 1e-3, 100.0)
+# A callback is the user's own code: far from its real inputs it may allocate or loop without end.
+_CALLBACK_FACTORS = (0.5,)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    #: None where values can't be compared, as between two random streams.
+    error: float | None
+    tolerance: float
+
+
+class FailsOnTarget(Disagreement):
+    """The graph is right on the CPU, and fails or differs in the target's runtime."""
+
+    def __init__(self, message: str, graph: Graph, sample: Sample, node_name: str | None = None) -> None:
+        super().__init__(message)
+        self.graph, self.sample, self.node_name = graph, sample, node_name
+
+
+def check(
+    rewrite: Rewrite, real: Sequence[Sample], target: Target, rtol: float | None, atol: float | None
+) -> Measurement | None:
+    """None if no check could run. Raises `Disagreement`."""
+    original, new = rewrite.original, rewrite.graph
+    if why_not_runnable(original) or why_not_runnable(new):
+        return None
+    if rewrite.rule.canonical is not None:
+        original, new = (_canonical(graph, rewrite.rule.canonical) for graph in (original, new))
+    pair = Pair(original, new, Tolerance.of([original, new], rtol, atol))
+    chosen = pair.valid(real) or pair.seeded_samples()
+    if not chosen:
+        return None
+    if draws_random_numbers(new):
+        pair.same_distribution(chosen[0])
+        return Measurement(None, pair.tolerance.rtol)
+    chosen += pair.valid(_edge_cases(pair, chosen[0]))
+    errors = [pair.on_cpu(sample) for sample in chosen]
+    if rewrite.differentiated:
+        errors += gradient_errors(pair, chosen)
+    if new.inputs and new.outputs:
+        errors += errors_on_target(pair, chosen, target) or []
+    return Measurement(max(errors), pair.tolerance.rtol)
+
+
+def gradient_errors(pair: Pair, chosen: Sequence[Sample]) -> list[float]:
+    try:
+        gradients = pair.of_gradients
+        return [gradients.on_cpu(sample) for sample in gradients.valid(chosen)] if gradients else []
+    except Disagreement as disagreement:
+        raise Disagreement(f"its gradient differs: {disagreement}") from None
+
+
+def errors_on_target(
+    pair: Pair,
+    chosen: Sequence[Sample],
+    target: Target,
+    *,
+    graph: Graph | None = None,
+    values: bool = True,
+    examples: Sequence[Sample] = (),
+) -> list[float] | None:
+    """Runs the pair's new graph, or `graph`, on the target. None where no runtime is here. Raises `FailsOnTarget`.
+
+    A target that loses NaN in plain arithmetic is held to NaN only on the user's own `examples`.
+    """
+    graph = graph or pair.new
+    sample = chosen[0]
+    try:
+        run = target.runner(graph)
+        if run is None:
+            return None
+        errors = []
+        # The first sample runs again at the end, to show state that one call leaves for the next.
+        for sample in (*chosen, chosen[0]):
+            result = run(sample)
+            if not target.keeps_nan and all(sample is not example for example in examples):
+                result = _with_nans_of(pair.expected(sample), result)
+            if values:
+                errors.append(pair.error(result, sample, with_state=bool(result.state)))
+        return errors
+    except TargetError as error:
+        raise FailsOnTarget(f"it fails in {target.runtime}: {error}", graph, sample, error.node_name) from None
+    except Disagreement as disagreement:
+        raise FailsOnTarget(f"in {target.runtime}, {disagreement}", graph, sample) from None
+
+
+def _with_nans_of(expected: Result | Exception, result: Result) -> Result:
+    assert isinstance(expected, Result)
+    outputs = [
+        np.where(np.isnan(old), old, new)
+        if is_inexact(old) and (old.shape, old.dtype) == (new.shape, new.dtype)
+        else new
+        for new, old in zip(result.outputs, expected.outputs)
+    ]
+    return Result(outputs + result.outputs[len(outputs) :], result.state)
+
+
+def _edge_cases(pair: Pair, sample: Sample) -> list[Sample]:
+    if any("token" in node.raw_attrs for node in pair.original.nodes if node.inputs):
+        return [samples.nearby(sample), *samples.rescaled(sample, _CALLBACK_FACTORS)]
+    pair.elementwise = _is_elementwise(pair, sample)
+    if pair.elementwise:
+        return samples.sweep(sample, pair.original.specs)
+    return samples.rescaled(sample, _FACTORS)
+
+
+def _is_elementwise(pair: Pair, sample: Sample) -> bool:
+    """Whether each output value depends on the inputs at its own position alone, found by trying."""
+    before = pair.expected(sample)
+    assert isinstance(before, Result)
+    if len(before.outputs) != 1 or not sample or before.state:
+        return False
+    output = before.outputs[0]
+    if not output.size or {x.shape for x in sample} not in ({output.shape}, {output.shape, ()}):
+        return False
+    # Real values may all be alike, which would make any op look elementwise.
+    probe = next(samples.from_signature([tf.TensorSpec(x.shape, x.dtype) for x in sample]))[1]
+    reordered, order = samples.shuffled(probe, output.size)
+    all_but_first = np.arange(output.size).reshape(output.shape) > 0
+    changed = [np.where(all_but_first, x / 2, x) if x.ndim and x.dtype.kind == "f" else x for x in probe]
+    results = [pair.expected(inputs) for inputs in (probe, reordered, changed)]
+    if not all(isinstance(result, Result) and result.outputs[0].shape == output.shape for result in results):
+        return False
+    plain, moved, others_changed = (result.outputs[0].ravel() for result in results)  # type: ignore[union-attr]
+    return _close(moved, plain[order]) and _close(others_changed[:1], plain[:1])
+
+
+def _close(a: np.ndarray, b: np.ndarray) -> bool:
+    if a.dtype == object:
+        return bool(np.array_equal(a, b))
+    return bool(np.allclose(a.astype(np.complex128), b.astype(np.complex128), rtol=1e-3, atol=0, equal_nan=True))
+
+
+def _canonical(graph: Graph, canonical: Callable[..., object]) -> Graph:
+    return trace(lambda *arguments: canonical(*Harmless().run(graph, arguments)), graph.specs)

@@ -1,0 +1,89 @@
+"""Checks a whole result against the original: values and gradients on the CPU, then in the target's runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tfrewrite.engine.sandbox import Sample, draws_random_numbers, on_cpu
+from tfrewrite.errors import Error, gist
+from tfrewrite.targets.base import Target
+from tfrewrite.verify import derived, samples
+from tfrewrite.verify.pair import Pair
+from tfrewrite.verify.rewrites import FailsOnTarget, errors_on_target, gradient_errors
+
+
+@dataclass
+class Passed:
+    """The checks that a result has passed so far."""
+
+    checks: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    error: float | None = None
+
+    def add(self, check: str, errors: Sequence[float]) -> None:
+        self.checks.append(check)
+        if errors:
+            self.error = max(self.error or 0.0, *errors)
+
+
+def choose_samples(pair: Pair, examples: Sequence[Sample]) -> list[Sample]:
+    """The user's examples and others like them; without examples, seeded samples on which the original runs."""
+    for example in examples:
+        failure = pair.expected(example)
+        if isinstance(failure, Exception):
+            raise Error(f"The original fails on the example inputs: {gist(failure)}")
+    chosen = list(examples) or pair.seeded_samples()
+    if not chosen:
+        return []
+    others = [samples.nearby(chosen[0]) if examples else None, samples.resized(chosen[0], pair.original.specs)]
+    return chosen + pair.valid(sample for sample in others if sample)
+
+
+def check_values(
+    pair: Pair,
+    chosen: Sequence[Sample],
+    target: Target,
+    passed: Passed,
+    examples: Sequence[Sample],
+    *,
+    same_draws: bool,
+) -> None:
+    """Raises `Disagreement`. Without `same_draws`, the result has another random stream than the original."""
+    if not same_draws:
+        pair.same_distribution(chosen[0])
+        passed.add("shapes and distribution on the CPU", [])
+    elif pair.new is not pair.original:
+        passed.add("values on the CPU", [pair.on_cpu(sample) for sample in chosen])
+    random = draws_random_numbers(pair.new)
+    errors = errors_on_target(pair, chosen, target, values=not random, examples=examples)
+    if errors is None:
+        passed.notes.append(f"the result is unverified in {target.runtime}, which can't run it here")
+    else:
+        passed.add(f"{'a run' if random else 'values'} in {target.runtime}", errors)
+
+
+def check_gradients(pair: Pair, chosen: Sequence[Sample], passed: Passed) -> None:
+    """Raises `Disagreement`."""
+    if pair.new is not pair.original and (errors := gradient_errors(pair, chosen)):
+        passed.add("gradients on the CPU", errors)
+
+
+def check_gradients_on_target(
+    pair: Pair, chosen: Sequence[Sample], target: Target, passed: Passed
+) -> FailsOnTarget | None:
+    """Returns the failure, because it is not always an error."""
+    gradients = pair.of_gradients
+    valid = gradients.valid(chosen[:1]) if gradients else []
+    if gradients is None or not valid:
+        return None
+    with on_cpu():
+        compiled = derived.gradient(pair.new, derived.trainable_handles(pair.original), xla=target.uses_xla)
+    random = draws_random_numbers(pair.new)
+    try:
+        errors = errors_on_target(gradients, valid, target, graph=compiled, values=not random)
+    except FailsOnTarget as failure:
+        return failure
+    if errors is not None:
+        passed.add(f"{'a run of the ' if random else ''}gradients in {target.runtime}", errors)
+    return None
