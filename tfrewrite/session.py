@@ -144,7 +144,7 @@ class Session:
             self._whole_failed(program, outcome, disagreement)
             return
         self.ledger.checked(passed.checks)
-        self.ledger.note(*passed.notes)
+        self.ledger.note(*passed.notes, *self.target.remarks(result, chosen))
         self.ledger.measured_as_a_whole(Measurement(passed.error, pair.tolerance.rtol))
 
     def call_mended(self, function: Callable[[], Any], *, training: bool | None = None) -> Any:

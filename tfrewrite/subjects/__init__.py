@@ -8,10 +8,12 @@ import tensorflow as tf
 
 from tfrewrite.errors import Error
 from tfrewrite.session import Session
-from tfrewrite.subjects import function
+from tfrewrite.subjects import data, function
 
 
 def fix(subject: Any, inputs: Any, session: Session) -> Any:
+    if data.accepts(subject, session):
+        return data.fix(subject, inputs, session)
     if callable(subject) and not isinstance(subject, type):
         return function.fix(subject, inputs, session)
     raise Error(

@@ -14,6 +14,7 @@ from tfrewrite import _tf
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.replay import Replay
 from tfrewrite.errors import Error, gist
+from tfrewrite.lift.eager import traceable
 from tfrewrite.session import Program, Session
 from tfrewrite.subjects.arguments import Arguments, as_samples, example_calls
 
@@ -47,7 +48,7 @@ class FixedFunction:
         self._source = source
         self._session = session
         self._graphs: dict[Any, tuple[Graph | None, Arguments]] = {}
-        self._call = _tf.with_autograph(source.function) if source.autograph else source.function
+        self._call = traceable(source.function) if source.autograph else source.function
 
     def prepare(self, args: Sequence[Any], examples: Sequence[Any] = ()) -> None:
         """Mends and checks now what a call with these arguments would trace."""

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import abc
+from collections.abc import Sequence
 
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
-from tfrewrite.engine.sandbox import Runner
+from tfrewrite.engine.sandbox import Runner, Sample
 
 
 class TargetError(Exception):
@@ -41,6 +42,10 @@ class Target(abc.ABC):
     @abc.abstractmethod
     def rejects(self, node: Node) -> Rejection | None:
         """Judges one node alone."""
+
+    def remarks(self, graph: Graph, samples: Sequence[Sample]) -> list[str]:
+        """Notes for the report on a whole result that has passed its checks on these samples."""
+        return []
 
     def survey(self, graph: Graph) -> dict[Node, Rejection]:
         """All the nodes of a graph that can't run. A target that must see a node's surroundings overrides this."""

@@ -16,7 +16,7 @@ from tfrewrite.engine.site import Isolated, Site
 from tfrewrite.errors import gist
 from tfrewrite.targets import tflite_runtime
 from tfrewrite.targets.base import Target, TargetError
-from tfrewrite.targets.tflite_faults import known_fault
+from tfrewrite.targets.faults import known_fault
 
 # The converter logs each op that it refuses as: loc(fused["Cosh:", callsite("cond/Cosh@cond_true_17"(...: error: ...
 _LOGGED_ERROR = re.compile(
@@ -51,10 +51,10 @@ class TFLite(Target):
         return "the TFLite interpreter"
 
     def rejects(self, node: Node) -> Rejection | None:
-        return known_fault(node) or self._refusal_alone(node)
+        return known_fault(node, "TFLITE") or self._refusal_alone(node)
 
     def survey(self, graph: Graph) -> dict[Node, Rejection]:
-        faults = {node: fault for node in graph.walk() if (fault := known_fault(node))}
+        faults = {node: fault for node in graph.walk() if (fault := known_fault(node, "TFLITE"))}
         try:
             self.convert(graph)
         except ConversionError as error:

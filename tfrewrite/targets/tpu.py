@@ -9,6 +9,7 @@ from typing import Any
 
 from tfrewrite.engine.graph import Node
 from tfrewrite.engine.outcome import Rejection
+from tfrewrite.targets.faults import known_fault
 from tfrewrite.targets.kernels import missing_kernel
 from tfrewrite.targets.xla import Xla
 
@@ -29,7 +30,7 @@ class Tpu(Xla):
     def rejects(self, node: Node) -> Rejection | None:
         if node.type in _MISSING_ON_OLDER_RUNTIMES:
             return Rejection("older TPU runtimes have no kernel for it")
-        return missing_kernel(node, _kernels(node.type), "a TPU")
+        return missing_kernel(node, _kernels(node.type), "a TPU") or known_fault(node, "XLA")
 
 
 @functools.cache

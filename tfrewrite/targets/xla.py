@@ -13,6 +13,7 @@ from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Result, Runner, Sample, Sandbox, on_cpu
 from tfrewrite.errors import gist
 from tfrewrite.targets.base import Target, TargetError
+from tfrewrite.targets.faults import known_fault
 from tfrewrite.targets.kernels import Kernels, missing_kernel
 
 
@@ -31,7 +32,7 @@ class Xla(Target):
         return "XLA on the CPU"
 
     def rejects(self, node: Node) -> Rejection | None:
-        return missing_kernel(node, _cpu_kernels(node.type), "XLA")
+        return missing_kernel(node, _cpu_kernels(node.type), "XLA") or known_fault(node, "XLA")
 
     def runner(self, graph: Graph) -> Runner | None:
         if not runs_on_cpu():
