@@ -47,7 +47,7 @@ class Mender:
         """Rolls back a change that failed its check: from now on, the next rule is tried in its place."""
         failure = Failure(change.definition.name, reason, mismatch=True)
         for node in change.mended:
-            self._bans[change.definition, *_place(node.origin)] = failure
+            self._bans[(change.definition, *_place(node.origin))] = failure
 
     def ban_on(self, definition: Definition, nodes: Sequence[Node]) -> Failure | None:
         bans = (self._bans.get((definition, *_place(node.origin))) for node in nodes if self._bans)

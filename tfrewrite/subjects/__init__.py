@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import tensorflow as tf
-
 from tfrewrite.errors import Error
 from tfrewrite.session import Session
 from tfrewrite.subjects import data, function
