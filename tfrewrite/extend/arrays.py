@@ -1,0 +1,21 @@
+"""What the author of a `@tfrewrite.translates` function needs.
+
+A translation is a plain TensorFlow function with the library call's own signature.
+
+- Arrays arrive as tensors, constant ones too (`tf.get_static_value` reads those). So does a number that depends on
+  the data or on an open dimension. Python's numbers, strings, None, dtypes, tuples and lists arrive as they are,
+  with tensors for the arrays in them; `asarray` makes a tensor of any of these.
+- For a method ("scipy.stats.gaussian_kde.evaluate") the object arrives first, as it is, unless the dotted name
+  fixes it ("scipy.stats.norm.cdf").
+- A call that doesn't fit the signature is declined, so leave out the arguments that you don't implement.
+- It returns tensors in the library's dtypes, `Masked` arrays, Python values, tuples or named tuples of those, or an
+  object of its own. That object's attributes, methods and operators take and return values as a translation does,
+  and must not change it. If it has `__tf_tensor__`, NumPy calls accept it as an array.
+- Both sides of an `if` on data are computed, so it should give some value, not fail, on data that the library rejects.
+"""
+
+from tfrewrite.lift import lift
+from tfrewrite.lift.context import host, on_host, raises
+from tfrewrite.lift.masked import Masked, asarray, elementwise
+
+__all__ = ["Masked", "asarray", "elementwise", "host", "lift", "on_host", "raises"]
