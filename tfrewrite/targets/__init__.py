@@ -15,7 +15,9 @@ from tfrewrite.targets.xla import Xla
 _BY_NAME: dict[str, type[Target]] = {"tpu": Tpu, "xla": Xla, "tflite": TFLite, "litert": TFLite}
 
 
-def resolve(target: Any) -> Target:
+def resolve(target: Any, tpu_generation: str | None = None) -> Target:
+    if tpu_generation is not None:
+        raise Error("`tpu_generation` needs the TPU compiler.")
     if isinstance(target, tf.lite.TargetSpec):
         return TFLite(target)
     if isinstance(target, str) and target.lower() in _BY_NAME:

@@ -28,6 +28,8 @@ class Target(abc.ABC):
     trains = False
     #: Whether plain arithmetic there passes NaN on.
     keeps_nan = True
+    #: Whether open dimensions must be closed, at the sizes of the user's examples, before anything is traced.
+    needs_static_shapes = False
 
     @property
     @abc.abstractmethod
@@ -43,8 +45,15 @@ class Target(abc.ABC):
     def rejects(self, node: Node) -> Rejection | None:
         """Judges one node alone."""
 
+    def rejects_signature(self, graph: Graph) -> dict[str, Rejection]:
+        """What is wrong with the inputs of a whole result, whatever its ops are. The keys name the findings."""
+        return {}
+
     def remarks(self, graph: Graph, samples: Sequence[Sample]) -> list[str]:
-        """Notes for the report on a whole result that has passed its checks on these samples."""
+        """Notes for the report on a whole result that has passed its checks on these samples.
+
+        Raises `TargetError` where a judge of whole programs only, such as the TPU compiler, refuses it.
+        """
         return []
 
     def survey(self, graph: Graph) -> dict[Node, Rejection]:

@@ -1,4 +1,4 @@
-"""TPUs. Judged by a table of the TPU kernels, because the ordinary TensorFlow wheel has none to ask."""
+"""TPUs. The `tensorflow-tpu` wheel has the real lowering; the ordinary wheel has only our table of its kernels."""
 
 from __future__ import annotations
 
@@ -7,13 +7,18 @@ import importlib.resources
 import json
 from typing import Any
 
-from tfrewrite.engine.graph import Node
+import numpy as np
+import tensorflow as tf
+
+from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
-from tfrewrite.targets.faults import known_fault
-from tfrewrite.targets.kernels import missing_kernel
-from tfrewrite.targets.xla import Xla
+from tfrewrite.engine.sandbox import Result, Runner, Sample, Sandbox
+from tfrewrite.targets import xla_program
+from tfrewrite.targets.kernels import Kernels, missing_kernel
+from tfrewrite.targets.xla import Xla, compiler_error, registered_kernels
 
 TABLE_FILE = "tpu_kernels.json"
+DEVICE = "XLA_TPU_JIT"
 _MISSING_ON_OLDER_RUNTIMES = ("ResizeNearestNeighbor", "ResizeNearestNeighborGrad")
 
 
@@ -25,12 +30,46 @@ class Tpu(Xla):
 
     @property
     def judge(self) -> str:
+        if has_lowering():
+            return f"the TPU kernels and TPU lowering of tensorflow-tpu {tf.__version__}"
         return f"a table of the TPU kernels in tensorflow-tpu {table()['tensorflow-tpu']}"
+
+    @property
+    def runtime(self) -> str:
+        return "the TPU lowering (numbers from the CPU)" if has_lowering() else super().runtime
 
     def rejects(self, node: Node) -> Rejection | None:
         if node.type in _MISSING_ON_OLDER_RUNTIMES:
             return Rejection("older TPU runtimes have no kernel for it")
-        return missing_kernel(node, _kernels(node.type), "a TPU") or known_fault(node, "XLA")
+        return super().rejects(node)
+
+    def runner(self, graph: Graph) -> Runner | None:
+        if not has_lowering():
+            return super().runner(graph)
+        compute = super().runner(graph) or Sandbox(graph).runner()
+        lowered = set()
+
+        def run(sample: Sample) -> Result:
+            shapes = tuple(map(np.shape, sample))
+            if shapes not in lowered:
+                xla_program.for_tpu(graph, sample, "hlo")
+                lowered.add(shapes)
+            try:
+                return compute(sample)
+            except tf.errors.OpError as error:
+                raise compiler_error(error) from None
+
+        return run
+
+    def _missing_kernel(self, node: Node) -> Rejection | None:
+        kernels = registered_kernels(node.type, DEVICE) if has_lowering() else _tabled_kernels(node.type)
+        return missing_kernel(node, kernels, "a TPU")
+
+
+@functools.cache
+def has_lowering() -> bool:
+    """Whether this TensorFlow can lower for a TPU, which needs no TPU."""
+    return bool(registered_kernels("Cosh", DEVICE))
 
 
 @functools.cache
@@ -40,6 +79,6 @@ def table() -> dict[str, Any]:
 
 
 @functools.cache
-def _kernels(op_type: str) -> list[dict[str, list[str]]]:
+def _tabled_kernels(op_type: str) -> Kernels:
     dtype_sets = table()["dtype_sets"]
     return [{attr: dtype_sets[i] for attr, i in kernel.items()} for kernel in table()["ops"].get(op_type, [])]

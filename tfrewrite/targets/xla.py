@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import re
+from collections.abc import Sequence
 
 import tensorflow as tf
 
@@ -12,9 +14,12 @@ from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Result, Runner, Sample, Sandbox, on_cpu
 from tfrewrite.errors import gist
+from tfrewrite.targets import xla_constants
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.targets.faults import known_fault
 from tfrewrite.targets.kernels import Kernels, missing_kernel
+
+_NOT_CONSTANT = re.compile(r"Input (\d+) to node `([^`]+)` with op (\w+) must be a compile-time constant")
 
 
 class Xla(Target):
@@ -32,7 +37,30 @@ class Xla(Target):
         return "XLA on the CPU"
 
     def rejects(self, node: Node) -> Rejection | None:
-        return missing_kernel(node, _cpu_kernels(node.type), "XLA") or known_fault(node, "XLA")
+        return self._missing_kernel(node) or known_fault(node, "XLA")
+
+    def survey(self, graph: Graph) -> dict[Node, Rejection]:
+        found = super().survey(graph)
+        for node in xla_constants.folded(graph).intersection(found) if found else ():
+            if self._missing_kernel(node) and not any(
+                v.dtype == tf.string and v in graph.outputs for v in node.outputs
+            ):
+                del found[node]
+        found = {node: _with_remedy_for_strings(node, rejection) for node, rejection in found.items()}
+        return {**xla_constants.Constants(graph).rejections(), **found}
+
+    def rejects_signature(self, graph: Graph) -> dict[str, Rejection]:
+        strings = [i for i, value in enumerate(graph.inputs) if value.dtype == tf.string]
+        if not strings:
+            return {}
+        used = any(graph.inputs[i].used for i in strings)
+        which = f"input {strings[0]} is a string" if len(strings) == 1 else f"the inputs {strings} are strings"
+        reason = f"{which}, and XLA can't be given one{'' if used else ', even one that is never used'}"
+        action = "turn strings into numbers (look them up, hash or decode them)" if used else "drop it from each batch"
+        return {"(string input)": Rejection(reason, remedy=f"{action} in the tf.data pipeline, with dataset.map")}
+
+    def remarks(self, graph: Graph, samples: Sequence[Sample]) -> list[str]:
+        return xla_constants.Constants(graph).notes()
 
     def runner(self, graph: Graph) -> Runner | None:
         if not runs_on_cpu():
@@ -47,8 +75,15 @@ class Xla(Target):
 
         return run
 
+    def _missing_kernel(self, node: Node) -> Rejection | None:
+        return missing_kernel(node, registered_kernels(node.type, "XLA_CPU_JIT"), "XLA")
+
 
 def compiler_error(error: Exception) -> TargetError:
+    if needed := _NOT_CONSTANT.search(str(error)):
+        position, name, op = needed.groups()
+        problem = f"input {position} of {op} must be a compile-time constant, and is known only while running"
+        return TargetError(f"{problem}; {xla_constants.KEEP_SIZES_FIXED}", name)
     named = re.findall(r"\{\{node ([^}]+)\}\}", str(error))
     return TargetError(gist(error), named[0] if named else None)
 
@@ -65,6 +100,13 @@ def runs_on_cpu() -> bool:
 
 
 @functools.cache
-def _cpu_kernels(op_type: str) -> Kernels:
+def registered_kernels(op_type: str, device: str) -> Kernels:
     runs_on_cpu()
-    return _tf.kernel_constraints(op_type, "XLA_CPU_JIT")
+    return _tf.kernel_constraints(op_type, device)
+
+
+def _with_remedy_for_strings(node: Node, rejection: Rejection) -> Rejection:
+    if rejection.remedy or all(value.dtype != tf.string for value in (*node.inputs, *node.outputs)):
+        return rejection
+    remedy = "XLA has no strings: move this step into the tf.data pipeline, with dataset.map, and pass on numbers"
+    return dataclasses.replace(rejection, remedy=remedy)
