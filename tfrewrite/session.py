@@ -13,10 +13,10 @@ import tensorflow as tf
 from tfrewrite import _tf, quiet
 from tfrewrite.engine import replay
 from tfrewrite.engine.gradients import on_gradient_path
-from tfrewrite.engine.graph import Graph
+from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.legality import Legality
 from tfrewrite.engine.mender import Mender
-from tfrewrite.engine.outcome import Change, Outcome, Rewrite
+from tfrewrite.engine.outcome import Change, Outcome, Problem, Rejection, Rewrite
 from tfrewrite.engine.reading import trace
 from tfrewrite.engine.registry import Registry
 from tfrewrite.engine.sandbox import Sample, draws_random_numbers, on_cpu, why_not_runnable
@@ -54,10 +54,20 @@ class Program:
     must_train: bool = False
     #: Where a failure of the whole is reported.
     name: str = "function"
+    #: Whether the examples are only guesses, so that it is no error if the original fails on them.
+    guessed: bool = False
     samples: list[Sample] | None = None
 
 
-class _StartOver(Exception):
+@dataclass(frozen=True)
+class Export:
+    program: Program
+    result: Graph
+    #: The `Arguments` that the graph's inputs came from.
+    arguments: Any
+
+
+class StartOver(Exception):
     """A check has changed what is allowed, so the result must be built again."""
 
 
@@ -75,6 +85,7 @@ class Session:
         self._mender = Mender(self._legality, registry)
         self._measured: dict[Rewrite, Measurement | None] = {}
         self._settling = False
+        self.exports: dict[str, Export] = {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Session:
         return self
@@ -103,7 +114,7 @@ class Session:
     def mend(self, program: Program) -> Outcome:
         """Rewrites what the target can't run, with each rewrite checked on its own."""
         while True:
-            outcome = self._mender.mend(program.graph, training=self._trains(program))
+            outcome = self._mender.mend(program.graph, training=self.trains(program))
             if not self.options.verify or self._rewrites_hold(program, outcome):
                 break
         for change in outcome.changes:
@@ -120,8 +131,11 @@ class Session:
                 self.ledger.note(f"{where} runs, but can't be trained on {self.target.name}: {problem.describe()}")
         return outcome
 
-    def confirm(self, program: Program, outcome: Outcome, result: Graph | None = None) -> None:
-        """Checks the whole. `result` is the graph of what the user gets, where that is not `outcome.graph`."""
+    def confirm(self, program: Program, outcome: Outcome, result: Graph | None = None, *, values: bool = True) -> None:
+        """Checks the whole. `result` is the graph of what the user gets, where that is not `outcome.graph`.
+
+        Without `values`, it only has to run on the target: its parts have been compared one by one.
+        """
         result = result or outcome.graph
         if not self.options.verify or any(not problem.rejection.gradient for problem in outcome.problems):
             return
@@ -135,10 +149,16 @@ class Session:
         passed = whole.Passed()
         same_draws = not any(c.rewrite and draws_random_numbers(c.rewrite.graph) for c in outcome.changes)
         try:
-            whole.check_values(pair, chosen, self.target, passed, program.examples, same_draws=same_draws)
-            if self._trains(program) and same_draws:
+            if not values:
+                whole.check_runs(pair, chosen, self.target, passed, program.name)
+                self.ledger.checked(passed.checks)
+                return
+            whole.check_values(
+                pair, chosen, self.target, passed, () if program.guessed else program.examples, same_draws=same_draws
+            )
+            if self.trains(program) and same_draws:
                 whole.check_gradients(pair, chosen, passed)
-            if self._trains(program) and not outcome.problems:
+            if self.trains(program) and not outcome.problems:
                 self._confirm_training(program, pair, chosen, passed)
         except Disagreement as disagreement:
             self._whole_failed(program, outcome, disagreement)
@@ -150,7 +170,20 @@ class Session:
     def call_mended(self, function: Callable[[], Any], *, training: bool | None = None) -> Any:
         """Inside a trace, does what `function` does, with legal ops. It is traced here, in the caller's context."""
         program = Program(self.trace(function), training=training)
-        return replay.call(self.settle(lambda: self.mend(program)).graph)
+        outcome = self.settle(lambda: self.mend(program))
+        return replay.call(outcome.graph) if outcome.changes else function()
+
+    def rejected(self, graph: Graph, *, gradients: bool = False) -> dict[Node, Rejection]:
+        """The nodes that the target can't run; with `gradients`, also those whose gradient it can't."""
+        return self._legality.rejected(graph, on_gradient_path(graph, from_inputs=False) if gradients else {})
+
+    def export(self, name: str, program: Program, result: Graph, arguments: Any) -> None:
+        """Offers a result as a signature of a file."""
+        self.exports[name] = Export(program, result, arguments)
+
+    def trains(self, program: Program | None = None) -> bool:
+        choices = (program and program.training, self.options.training, self.target.trains)
+        return bool(next(choice for choice in choices if choice is not None))
 
     @contextlib.contextmanager
     def _quietly(self) -> Iterator[None]:
@@ -164,20 +197,17 @@ class Session:
     def _attempts(self, attempt: Callable[[], T]) -> T:
         for _ in range(_MAX_ATTEMPTS):
             self.ledger = Ledger(self.target)
-            with contextlib.suppress(_StartOver):
+            with contextlib.suppress(StartOver):
                 return attempt()
         raise Error(f"Gave up after {_MAX_ATTEMPTS} results that each failed their checks.", self.ledger.report())
-
-    def _trains(self, program: Program) -> bool:
-        choices = (program.training, self.options.training, self.target.trains)
-        return next(choice for choice in choices if choice is not None)
 
     def _pair(self, original: Graph, new: Graph) -> Pair:
         return Pair(original, new, Tolerance.of([original, new], self.options.rtol, self.options.atol))
 
     def _samples(self, program: Program, pair: Pair) -> list[Sample]:
         if program.samples is None:
-            program.samples = whole.choose_samples(pair, program.examples)
+            examples = pair.valid(program.examples) if program.guessed else program.examples
+            program.samples = whole.choose_samples(pair, examples)
         return program.samples
 
     def _rewrites_hold(self, program: Program, outcome: Outcome) -> bool:
@@ -234,23 +264,23 @@ class Session:
         if failure is None:
             return
         if self._learned_from(failure):
-            raise _StartOver
+            raise StartOver
         if self.options.training or program.must_train:
             raise Disagreement(f"its gradient is at fault: {failure}")
         passed.notes.append(f"{program.name} runs, but its gradient does not pass: {failure}")
 
     def _whole_failed(self, program: Program, outcome: Outcome, disagreement: Disagreement) -> None:
         if self._learned_from(disagreement):
-            raise _StartOver
+            raise StartOver
         # A lowering, and a rewrite that could not run alone, have had no check but this one.
         suspects = [c for c in outcome.changes if c.rewrite is None or self._measured.get(c.rewrite) is None]
         if suspects:
             self._mender.ban(suspects[-1], f"failed the check of the whole: {disagreement}")
-            raise _StartOver
+            raise StartOver
         remedy = "fix its parts one by one to find the cause, or pass a wider rtol= or atol= if this is only rounding"
         mismatch = "it fails in" not in str(disagreement)
         self.ledger.unsupported(WHOLE, program.name, str(disagreement), remedy, mismatch=mismatch)
 
 
-def _in_custom_gradient(problem: Any, outcome: Outcome) -> bool:
+def _in_custom_gradient(problem: Problem, outcome: Outcome) -> bool:
     return all(node is not problem.node for node in outcome.graph.walk())

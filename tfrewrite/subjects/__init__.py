@@ -6,10 +6,17 @@ from typing import Any
 
 from tfrewrite.errors import Error
 from tfrewrite.session import Session
-from tfrewrite.subjects import data, function
+from tfrewrite.subjects import data, function, keras_model, keras_piece, module
+from tfrewrite.subjects.keras_library import library_of
 
 
 def fix(subject: Any, inputs: Any, session: Session) -> Any:
+    keras = library_of(subject)
+    if keras is not None:
+        is_piece = isinstance(subject, (keras.losses.Loss, keras.metrics.Metric))
+        return (keras_piece if is_piece else keras_model).fix(subject, inputs, session)
+    if module.accepts(subject):
+        return module.fix(subject, inputs, session)
     if data.accepts(subject, session):
         return data.fix(subject, inputs, session)
     if callable(subject) and not isinstance(subject, type):

@@ -50,10 +50,28 @@ class FixedFunction:
         self._graphs: dict[Any, tuple[Graph | None, Arguments]] = {}
         self._call = traceable(source.function) if source.autograph else source.function
 
-    def prepare(self, args: Sequence[Any], examples: Sequence[Any] = ()) -> None:
+    def prepare(
+        self, args: Sequence[Any], examples: Sequence[Any] = (), kwargs: Any = None, export_as: str | None = None
+    ) -> None:
         """Mends and checks now what a call with these arguments would trace."""
-        arguments = self._arguments(args, {})
-        self._session.settle(lambda: self._mend(arguments, examples, wrap_errors=True))
+        arguments = self._arguments(args, kwargs or {})
+        program, result = self._session.settle(lambda: self._mend(arguments, examples, wrap_errors=True))
+        if export_as is not None:
+            named = arguments if self._signature is None else Arguments(self._named(arguments))
+            self._session.export(export_as, program, result, named)
+
+    def _named(self, arguments: Arguments) -> Any:
+        """The arguments, with each tensor that has no name of its own named after its parameter."""
+        assert self._signature is not None
+        args, kwargs = arguments.filled(arguments.inputs)
+
+        def named(value: Any, name: str) -> Any:
+            if isinstance(value, tf.Tensor) or (isinstance(value, tf.TensorSpec) and not value.name):
+                return tf.TensorSpec(value.shape, value.dtype, name)
+            return value
+
+        names = [p.name for p in self._signature.parameters.values() if p.kind is not p.VAR_POSITIONAL]
+        return (*map(named, args, names), *args[len(names) :]), {k: named(v, k) for k, v in kwargs.items()}
 
     def as_tf_function(self) -> Any:
         source = self._source
@@ -96,7 +114,7 @@ class FixedFunction:
             return self._call(*args, **kwargs)
         return graph.pack(Replay().run(graph, [*arguments.inputs, *graph.enclosed]))
 
-    def _mend(self, arguments: Arguments, examples: Sequence[Any], *, wrap_errors: bool) -> None:
+    def _mend(self, arguments: Arguments, examples: Sequence[Any], *, wrap_errors: bool) -> tuple[Program, Graph]:
         def flat(*tensors: tf.Tensor) -> Any:
             args, kwargs = arguments.filled(tensors)
             return self._call(*args, **kwargs)
@@ -114,16 +132,19 @@ class FixedFunction:
         if self._session.ledger.error() is None or not self._session.options.strict:
             # The arguments are kept so that the ids in their key stay theirs.
             self._graphs[arguments.key] = outcome.graph if outcome.changes else None, arguments
+        return program, outcome.graph
 
 
-def fix(subject: Callable[..., Any], inputs: Any, session: Session) -> Any:
+def fix(subject: Callable[..., Any], inputs: Any, session: Session, export_as: str | None = "serving_default") -> Any:
     source = Source.of(subject)
     fixed = FixedFunction(source, session)
     examples = example_calls(inputs)
     if source.input_signature is not None:
-        fixed.prepare(source.input_signature, examples)
+        fixed.prepare(source.input_signature, examples, export_as=export_as)
     elif examples:
-        fixed.prepare(examples[0], [e for e in examples if Arguments(e).key == Arguments(examples[0]).key])
+        fixed.prepare(
+            examples[0], [e for e in examples if Arguments(e).key == Arguments(examples[0]).key], export_as=export_as
+        )
     else:
         session.deferred = True
     return fixed.as_tf_function()

@@ -63,6 +63,11 @@ def check_values(
         passed.add(f"{'a run' if random else 'values'} in {target.runtime}", errors)
 
 
+def check_runs(pair: Pair, chosen: Sequence[Sample], target: Target, passed: Passed, name: str) -> None:
+    if errors_on_target(pair, chosen[:1], target, values=False) is not None:
+        passed.add(f"a run of {name} in {target.runtime}", [])
+
+
 def check_gradients(pair: Pair, chosen: Sequence[Sample], passed: Passed) -> None:
     """Raises `Disagreement`."""
     if pair.new is not pair.original and (errors := gradient_errors(pair, chosen)):

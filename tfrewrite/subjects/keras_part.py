@@ -1,0 +1,137 @@
+"""A method or function of a Keras object that can be mended on its own: a layer's `call`, a loss, a metric."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import types
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfrewrite.engine.origin import OWNERS
+from tfrewrite.lift.eager import traceable
+from tfrewrite.session import Session
+from tfrewrite.subjects.arguments import Arguments
+from tfrewrite.subjects.keras_library import is_built_in, keras_class_names, layers_of
+
+_MISSING = object()
+
+
+class Part:
+    """Stands in for a function. At first it only labels the ops that the function makes, to find who offends.
+
+    Once `mended` is set, it traces the function wherever it is called, and puts legal ops in that trace.
+    """
+
+    # AutoGraph calls anything with this attribute as it is.
+    autograph_info__ = None
+
+    def __init__(
+        self, function: Callable[..., Any], session: Session, holder: Any = None, *, trained: bool = True
+    ) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+        self.holder = holder
+        self.name = getattr(holder, "name", None) or getattr(function, "__name__", type(function).__name__)
+        self.session = session
+        self.trained = trained
+        self.mended = False
+        #: The arguments of its first traced call.
+        self.called_with: Arguments | None = None
+        self._replaced: tuple[str, Any] | None = None
+        self.eager_function: Any = None
+
+    @classmethod
+    def install(cls, holder: Any, attribute: str, session: Session, *, trained: bool = True) -> Part:
+        """Takes the place of a method, on this instance alone."""
+        previous = vars(holder).get(attribute, _MISSING)
+        rewrap = attribute == "result" and isinstance(previous, types.MethodType)
+        function = types.MethodType(type(holder).result, holder) if rewrap else getattr(holder, attribute)
+        part = cls(function, session, holder, trained=trained)
+        part._replaced = attribute, previous
+        vars(holder)[attribute] = _as_tf_keras_result(part) if rewrap else part
+        return part
+
+    def uninstall(self) -> None:
+        if self._replaced is not None:
+            attribute, previous = self._replaced
+            vars(self.holder)[attribute] = previous
+            if previous is _MISSING:
+                del vars(self.holder)[attribute]
+
+    @property
+    def is_layer_call(self) -> bool:
+        return (
+            self._replaced is not None and self._replaced[0] == "call" and "Loss" not in keras_class_names(self.holder)
+        )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if tf.executing_eagerly():
+            return self._eagerly(*args, **kwargs)
+        if self.called_with is None:
+            self.called_with = Arguments((args, kwargs))
+        if not self.mended:
+            return self.original(*args, **kwargs)
+        outputs, masks, losses = self.session.call_mended(
+            lambda: self._with_side_results(args, kwargs), training=None if self.trained else False
+        )
+        for output, mask in zip(tf.nest.flatten(outputs), masks):
+            if mask is not None:
+                output._keras_mask = mask
+        for store, added in zip(self._loss_stores(), losses):
+            store.extend(added)
+        return outputs
+
+    def original(self, *args: Any, **kwargs: Any) -> Any:
+        with OWNERS.applied(self):
+            result = (self.function if is_built_in(self.function) else traceable(self.function))(*args, **kwargs)
+        # What `update_state` returns is at most a handle on its own effects.
+        return None if self._replaced is not None and self._replaced[0] == "update_state" else result
+
+    def _eagerly(self, *args: Any, **kwargs: Any) -> Any:
+        # A layer reads `training` and `trainable` from its surroundings, which a cached trace would freeze.
+        if not self.mended or self.is_layer_call or tf.config.functions_run_eagerly() or tf.distribute.has_strategy():
+            return self.function(*args, **kwargs)
+        if any(getattr(leaf, "_keras_mask", None) is not None for leaf in tf.nest.flatten((args, kwargs))):
+            return self.function(*args, **kwargs)
+        if self.eager_function is None:
+            self.eager_function = tf.function(lambda *a, **k: self(*a, **k), autograph=False)
+        return self.eager_function(*args, **kwargs)
+
+    def _with_side_results(self, args: Any, kwargs: Any) -> Any:
+        """Masks and added losses are tensors of the inner trace, so they must leave it as outputs."""
+        stores = self._loss_stores()
+        before = [len(store) for store in stores]
+        outputs = self.original(*args, **kwargs)
+        losses = [list(store[count:]) for store, count in zip(stores, before)]
+        for store, count in zip(stores, before):
+            del store[count:]
+        return outputs, [getattr(output, "_keras_mask", None) for output in tf.nest.flatten(outputs)], losses
+
+    def _loss_stores(self) -> list[list[Any]]:
+        layers = layers_of(self.holder) if self.is_layer_call else []
+        return [layer._eager_losses if hasattr(layer, "_thread_local") else layer._losses for layer in layers]
+
+
+def _as_tf_keras_result(part: Part) -> Any:
+    """tf-keras gathers a metric's result across replicas in a wrapper, which must stay outside the mended trace."""
+    wrapper = importlib.import_module("tf_keras.src.utils.metrics_utils").result_wrapper
+    return types.MethodType(wrapper(lambda: part()), part.holder)
+
+
+def install_parts(twins: list[Any], session: Session) -> list[Part]:
+    """Losses and metric functions start out mended: Keras can't even trace a callback's result of unknown rank."""
+    parts = []
+    for twin in twins:
+        kinds = keras_class_names(twin)
+        if "Metric" in kinds:
+            if callable(vars(twin).get("_fn")):
+                parts.append(Part.install(twin, "_fn", session, trained=False))
+                parts[-1].mended = True
+            parts += [Part.install(twin, name, session, trained=False) for name in ("update_state", "result")]
+        elif kinds & {"Loss", "Layer", "Operation"}:
+            parts.append(Part.install(twin, "call", session))
+            parts[-1].mended = "Loss" in kinds
+    return parts

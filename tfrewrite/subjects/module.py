@@ -1,0 +1,106 @@
+"""`tf.Module`s and loaded SavedModels."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+import tensorflow as tf
+
+from tfrewrite import _tf
+from tfrewrite.errors import Error
+from tfrewrite.session import Session
+from tfrewrite.subjects import function
+from tfrewrite.subjects.arguments import Arguments, as_sample, example_calls
+from tfrewrite.subjects.function import FixedFunction, Source
+
+_TF_FUNCTION = (tf.types.experimental.PolymorphicFunction, tf.types.experimental.ConcreteFunction)
+
+
+def accepts(subject: Any) -> bool:
+    return isinstance(subject, tf.__internal__.tracking.AutoTrackable) and not isinstance(subject, tf.data.Dataset)
+
+
+def fix(subject: Any, inputs: Any, session: Session) -> Any:
+    """The result holds the original's attributes, with each function and signature replaced by its fixed form."""
+    functions = _functions(subject)
+    signatures = dict(getattr(subject, "signatures", None) or {})
+    if not functions and not signatures:
+        raise Error(f"This {type(subject).__name__} has no `__call__`, no tf.function and no signature to fix.")
+    takers = _takers(functions, signatures, inputs)
+
+    def attempt() -> tuple[dict[str, Any], dict[str, Any]]:
+        fixed = {name: _function(f, inputs if f in takers else None, session, name) for name, f in functions.items()}
+        if signatures:
+            session.exports.clear()
+        return fixed, {
+            key: _signature(s, inputs if s in takers else None, session, key) for key, s in signatures.items()
+        }
+
+    fixed_functions, fixed_signatures = session.settle(attempt)
+    session.deferred = not session.exports
+    return _assembled(subject, fixed_functions, fixed_signatures)
+
+
+def _functions(module: Any) -> dict[str, Any]:
+    names = [name for name in dir(module) if isinstance(inspect.getattr_static(module, name, None), _TF_FUNCTION)]
+    names += ["__call__"] if callable(module) else []
+    # Keras saves helpers of its own under private names, which no one calls.
+    public = [name for name in dict.fromkeys(names) if name == "__call__" or not name.startswith("_")]
+    return {name: getattr(module, name) for name in public if name != "call_and_return_all_conditional_losses"}
+
+
+def _takers(functions: dict[str, Any], signatures: dict[str, Any], inputs: Any) -> list[Any]:
+    """The functions that the examples are for: those whose signature they fit, else the main one with none."""
+    calls = example_calls(inputs)
+    if not calls:
+        return []
+    declared = {f: Source.of(f).input_signature for f in (*functions.values(), *signatures.values())}
+    takers, misfits = [], []
+    for candidate, signature in declared.items():
+        try:
+            if signature is not None:
+                as_sample(calls[0], Arguments(signature).specs)
+                takers.append(candidate)
+        except Error as misfit:
+            misfits.append(misfit)
+    open_ones = [
+        f for name, f in functions.items() if declared[f] is None and (name == "__call__" or len(functions) == 1)
+    ]
+    if not takers and not open_ones:
+        raise misfits[0] if misfits else Error("The module has several functions; fix the one that `inputs` is for.")
+    return takers + open_ones
+
+
+def _function(original: Any, inputs: Any, session: Session, name: str) -> Any:
+    export_as = "serving_default" if name == "__call__" else name
+    saved = getattr(original, "concrete_functions", None)
+    if not saved or inputs is not None or Source.of(original).input_signature is not None:
+        return function.fix(original, inputs, session, export_as)
+    # A function loaded from a SavedModel can be called only as it was traced before it was saved.
+    fixed = FixedFunction(Source.of(original), session)
+    result = fixed.as_tf_function()
+    for i, concrete in enumerate(saved):
+        args, kwargs = concrete.structured_input_signature
+        fixed.prepare(args, (), kwargs, export_as if i == 0 else None)
+        result.get_concrete_function(*args, **kwargs)
+    return result
+
+
+def _signature(original: Any, inputs: Any, session: Session, key: str) -> Any:
+    return function.fix(original, inputs, session, key).get_concrete_function()
+
+
+def _assembled(original: Any, functions: dict[str, Any], signatures: dict[str, Any]) -> tf.Module:
+    # `__call__` is looked up on the class, so the result needs a class of its own.
+    bases = (type(original),) if isinstance(original, tf.Module) else (tf.Module,)
+    members = {"__call__": property(lambda self: vars(self)["__call__"])} if "__call__" in functions else {}
+    result: Any = object.__new__(type(type(original).__name__, bases, members))
+    tf.Module.__init__(result, getattr(original, "_name", None) or "loaded")
+    for name, value in vars(original).items():
+        if not name.startswith("_self_") and name not in (*functions, "signatures"):
+            vars(result)[name] = value
+    vars(result).update(functions)
+    if hasattr(original, "signatures"):
+        result.signatures = _tf.signature_map(signatures)
+    return result
