@@ -208,6 +208,10 @@ class _Lowered(Replay):
         super().__init__()
         self._lowering = lowering
 
+    def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
+        enter = self._lowering.enter if node.bodies else None
+        return super().node(node, inputs if enter is None else enter(node, inputs))
+
     def plain(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
         outputs = self._lowering(node, inputs)
         return super().plain(node, inputs) if outputs is None else outputs

@@ -45,6 +45,7 @@ class Rule(Definition):
 class Lowering(Definition):
     when: Callable[[Node], bool] = field(default=lambda node: True)
     restore: Function | None = None
+    enter: Function | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +103,7 @@ def lowering(
     *,
     when: Callable[[Node], bool],
     restore: Function | None = None,
+    enter: Function | None = None,
     samples: Sequence[Any] = (),
     targets: str | Sequence[str] = (),
 ) -> Callable[[Function], Lowering]:
@@ -110,9 +112,10 @@ def lowering(
     The pass runs if `when` is true of a node that the target rejects. The function is called as `(node, inputs)`
     for every plain op, in order, and returns a list of outputs, or None to copy the op. An output may be of
     another dtype, or any composite tensor; it arrives as it is in the inputs of later ops. `restore(value, dtype)`
-    turns such a stand-in into a tensor where the graph returns it.
+    turns such a stand-in into a tensor where the graph returns it. `enter(node, inputs)` gives the inputs for a
+    loop, a conditional or a call, before its bodies are replayed.
     """
-    return lambda function: Lowering(function, samples, _names(targets), when, restore)
+    return lambda function: Lowering(function, samples, _names(targets), when, restore, enter)
 
 
 def translates(*calls: str, samples: Sequence[Any] = (), masked: bool = False) -> Callable[[Function], Translation]:
