@@ -8,6 +8,7 @@ from tfrewrite.report import Finding, Report
 
 if TYPE_CHECKING:
     from tfrewrite.api import check, explain, fix, to_tflite
+    from tfrewrite.authoring import compatible
     from tfrewrite.engine.rule import rule, translates
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Report",
     "UnsupportedError",
     "check",
+    "compatible",
     "explain",
     "fix",
     "rule",
@@ -28,6 +30,7 @@ __all__ = [
 # Importing TensorFlow takes seconds, so these names load on first use.
 _HOMES = {
     "check": "api",
+    "compatible": "authoring",
     "explain": "api",
     "fix": "api",
     "to_tflite": "api",

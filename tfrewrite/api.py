@@ -13,6 +13,7 @@ from tfrewrite.engine.registry import Registry
 from tfrewrite.errors import Error, MismatchError, UnsupportedError
 from tfrewrite.report import FIXABLE, FIXED, Report
 from tfrewrite.session import Options, Session
+from tfrewrite.targets.base import Target
 
 _SESSION = "_tfrewrite_session"
 
@@ -52,7 +53,7 @@ def fix(
     for name, tolerance in (("rtol", rtol), ("atol", atol)):
         if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < float("inf")):
             raise Error(f"`{name}` must be a finite number that is not negative, not {tolerance!r}.")
-    session = _session(target, Options(training, strict, verify, rtol, atol), rules, disable)
+    session = _session(targets.resolve(target), Options(training, strict, verify, rtol, atol), rules, disable)
     fixed = subjects.fix(subject, inputs, session)
     vars(fixed)[_SESSION] = session
     return fixed
@@ -73,9 +74,13 @@ def explain(fixed: Any) -> Report:
     return report
 
 
-def check(subject: Any, target: Any = "tpu", *, inputs: Any = None) -> Report:
-    """Reports what keeps `subject` from running on `target`, and what `fix` could mend. Never raises over a finding."""
-    session = _session(target, Options())
+def check(subject: Any, target: Any = "tpu", *, inputs: Any = None, tpu_generation: str | None = None) -> Report:
+    """Reports what keeps `subject` from running on `target`, and what `fix` could mend. Never raises over a finding.
+
+    With target="tpu", `tpu_generation` ("v5e", for one) also compiles for that chip with Google's TPU compiler, and
+    reports memory and estimated time. That needs the `tpu-compiler` extra.
+    """
+    session = _session(targets.resolve(target, tpu_generation), Options())
     with contextlib.suppress(UnsupportedError, MismatchError):
         subjects.fix(subject, inputs, session)
     if session.deferred:
@@ -90,6 +95,5 @@ def to_tflite(subject: Any, inputs: Any = None, target: Any = "tflite") -> bytes
     raise NotImplementedError
 
 
-def _session(target: Any, options: Options, rules: Iterable[Any] = (), disable: Iterable[str] = ()) -> Session:
-    resolved = targets.resolve(target)
-    return Session(resolved, Registry(rules, disable, resolved.families), options)
+def _session(target: Target, options: Options, rules: Iterable[Any] = (), disable: Iterable[str] = ()) -> Session:
+    return Session(target, Registry(rules, disable, target.families), options)

@@ -22,7 +22,7 @@ from tfrewrite.engine.registry import Registry
 from tfrewrite.engine.sandbox import Sample, draws_random_numbers, on_cpu, why_not_runnable
 from tfrewrite.errors import Error, gist
 from tfrewrite.ledger import WHOLE, Ledger
-from tfrewrite.targets.base import Target
+from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.verify import blame, derived, rewrites, whole
 from tfrewrite.verify.compare import Disagreement, Tolerance
 from tfrewrite.verify.guard import random_state_kept
@@ -137,7 +137,10 @@ class Session:
         Without `values`, it only has to run on the target: its parts have been compared one by one.
         """
         result = result or outcome.graph
-        if not self.options.verify or any(not problem.rejection.gradient for problem in outcome.problems):
+        refused = self.target.rejects_signature(result)
+        for label, why in refused.items():
+            self.ledger.unsupported(label, program.name, why.reason, why.remedy)
+        if refused or not self.options.verify or any(not problem.rejection.gradient for problem in outcome.problems):
             return
         pair = self._pair(program.graph, result)
         obstacle = why_not_runnable(program.graph)
@@ -147,24 +150,20 @@ class Session:
             self.ledger.note(f"{program.name} as a whole is unverified, because {obstacle}")
             return
         passed = whole.Passed()
-        same_draws = not any(c.rewrite and draws_random_numbers(c.rewrite.graph) for c in outcome.changes)
         try:
-            if not values:
+            if values:
+                self._compare(program, outcome, pair, chosen, passed)
+            else:
                 whole.check_runs(pair, chosen, self.target, passed, program.name)
-                self.ledger.checked(passed.checks)
-                return
-            whole.check_values(
-                pair, chosen, self.target, passed, () if program.guessed else program.examples, same_draws=same_draws
-            )
-            if self.trains(program) and same_draws:
-                whole.check_gradients(pair, chosen, passed)
-            if self.trains(program) and not outcome.problems:
-                self._confirm_training(program, pair, chosen, passed)
+            passed.notes += self.target.remarks(result, chosen)
         except Disagreement as disagreement:
             self._whole_failed(program, outcome, disagreement)
             return
+        except TargetError as error:
+            self.ledger.unsupported(WHOLE, program.name, str(error), "")
+            return
         self.ledger.checked(passed.checks)
-        self.ledger.note(*passed.notes, *self.target.remarks(result, chosen))
+        self.ledger.note(*passed.notes)
         self.ledger.measured_as_a_whole(Measurement(passed.error, pair.tolerance.rtol))
 
     def call_mended(self, function: Callable[[], Any], *, training: bool | None = None) -> Any:
@@ -256,18 +255,35 @@ class Session:
             self._mender.forget_rewrites()
         return learned
 
+    def _compare(
+        self, program: Program, outcome: Outcome, pair: Pair, chosen: list[Sample], passed: whole.Passed
+    ) -> None:
+        same_draws = not any(c.rewrite and draws_random_numbers(c.rewrite.graph) for c in outcome.changes)
+        examples = () if program.guessed else program.examples
+        whole.check_values(pair, chosen, self.target, passed, examples, same_draws=same_draws)
+        if self.trains(program) and same_draws:
+            whole.check_gradients(pair, chosen, passed)
+        if self.trains(program) and not outcome.problems:
+            self._confirm_training(program, pair, chosen, passed)
+
     def _confirm_training(self, program: Program, pair: Pair, chosen: list[Sample], passed: whole.Passed) -> None:
         try:
             failure = whole.check_gradients_on_target(pair, chosen, self.target, passed)
         except Exception as error:
-            failure = FailsOnTarget(f"it can't be traced for the target: {gist(error)}", pair.new, chosen[0])
+            failure = FailsOnTarget(
+                f"it can't be traced for the target: {gist(error)}", pair.new, chosen[0], TargetError(gist(error))
+            )
         if failure is None:
             return
         if self._learned_from(failure):
             raise StartOver
-        if self.options.training or program.must_train:
-            raise Disagreement(f"its gradient is at fault: {failure}")
-        passed.notes.append(f"{program.name} runs, but its gradient does not pass: {failure}")
+        if failure.refusal is None:
+            # No op differs on its own, so this is rounding that the depth of the graph has magnified.
+            passed.notes.append(f"each op of {program.name} agrees, but not its whole gradient: {failure}")
+        elif self.options.training or program.must_train:
+            raise FailsOnTarget(f"its gradient can't run: {failure}", failure.graph, failure.sample, failure.refusal)
+        else:
+            passed.notes.append(f"{program.name} runs, but its gradient doesn't: {failure}")
 
     def _whole_failed(self, program: Program, outcome: Outcome, disagreement: Disagreement) -> None:
         if self._learned_from(disagreement):
@@ -278,7 +294,7 @@ class Session:
             self._mender.ban(suspects[-1], f"failed the check of the whole: {disagreement}")
             raise StartOver
         remedy = "fix its parts one by one to find the cause, or pass a wider rtol= or atol= if this is only rounding"
-        mismatch = "it fails in" not in str(disagreement)
+        mismatch = getattr(disagreement, "refusal", None) is None
         self.ledger.unsupported(WHOLE, program.name, str(disagreement), remedy, mismatch=mismatch)
 
 

@@ -69,6 +69,16 @@ def as_samples(examples: Sequence[Any], specs: Sequence[tf.TensorSpec]) -> list[
     return [sample for example in examples if (sample := as_sample(example, specs)) is not None]
 
 
+def at_shapes_of(signature: Any, example: Any) -> Any:
+    """The signature with its open dimensions closed as in the example, for a target that needs static shapes."""
+    arguments = Arguments(signature)
+    given = as_sample(example, arguments.specs) or Arguments(example).inputs
+    closed = [
+        tf.TensorSpec(x.shape, spec.dtype, getattr(spec, "name", None)) for x, spec in zip(given, arguments.inputs)
+    ]
+    return arguments.filled(closed)
+
+
 def _fitted(leaf: Any, spec: tf.TensorSpec, position: int) -> np.ndarray | None:
     given = leaf if isinstance(leaf, tf.TensorSpec) else _converted(leaf)
     if not spec.shape.is_compatible_with(given.shape):

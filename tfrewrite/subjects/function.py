@@ -16,7 +16,7 @@ from tfrewrite.engine.replay import Replay
 from tfrewrite.errors import Error, gist
 from tfrewrite.lift.eager import traceable
 from tfrewrite.session import Program, Session
-from tfrewrite.subjects.arguments import Arguments, as_samples, example_calls
+from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, example_calls
 
 
 @dataclass
@@ -137,8 +137,10 @@ class FixedFunction:
 
 def fix(subject: Callable[..., Any], inputs: Any, session: Session, export_as: str | None = "serving_default") -> Any:
     source = Source.of(subject)
-    fixed = FixedFunction(source, session)
     examples = example_calls(inputs)
+    if session.target.needs_static_shapes and examples and source.input_signature is not None:
+        source.input_signature, examples = at_shapes_of(source.input_signature, examples[0]), examples[:1]
+    fixed = FixedFunction(source, session)
     if source.input_signature is not None:
         fixed.prepare(source.input_signature, examples, export_as=export_as)
     elif examples:

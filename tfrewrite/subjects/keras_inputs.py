@@ -13,7 +13,7 @@ import tensorflow as tf
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.sandbox import Sample
 from tfrewrite.errors import Error
-from tfrewrite.subjects.arguments import Arguments, as_samples, example_calls
+from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, example_calls
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Inputs:
     batches: list[tuple[Any, ...]] = field(default_factory=list)
 
 
-def candidates(layer: Any, inputs: Any, is_model: bool) -> list[Inputs]:
+def candidates(layer: Any, inputs: Any, is_model: bool, static: bool) -> list[Inputs]:
     """Ways to call the layer, the most general first. Empty if neither it nor the user says what it takes."""
     calls = example_calls(inputs)
     batches = calls if is_model and isinstance(inputs, tf.data.Dataset) else []
@@ -39,6 +39,8 @@ def candidates(layer: Any, inputs: Any, is_model: bool) -> list[Inputs]:
         signatures = [opened(calls[0]), calls[0]]
     else:
         signatures = [call for call in (_remembered(layer),) if call is not None]
+    if static and calls:
+        signatures, calls = [at_shapes_of(signatures[0], calls[0])], calls[:1]
     found = []
     for signature in map(Arguments, signatures):
         alike = [call for call in calls if declared is not None or Arguments(call).key == Arguments(calls[0]).key]

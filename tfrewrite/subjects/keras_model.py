@@ -28,7 +28,7 @@ _STEPS = ("train_step", "test_step")
 def fix(subject: Any, inputs: Any, session: Session) -> Any:
     keras = library_of(subject)
     is_model = isinstance(subject, keras.Model)
-    candidates = keras_inputs.candidates(subject, inputs, is_model)
+    candidates = keras_inputs.candidates(subject, inputs, is_model, session.target.needs_static_shapes)
     if not candidates and not subject.built and (is_model or not _has_no_build(subject)):
         raise _unbuilt(subject)
     if not candidates and is_model:

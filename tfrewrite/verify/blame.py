@@ -18,7 +18,8 @@ _PASS_THROUGH = ("Identity", "IdentityN", "ReadVariableOp")
 
 def learn_from(failure: FailsOnTarget, target: Target, legality: Legality) -> bool:
     """Makes the ops at fault count as unsupported from now on. Tells whether any was found that is news."""
-    named = [node for node in failure.graph.walk() if node.op.name == failure.node_name and not node.bodies]
+    name = failure.refusal and failure.refusal.node_name
+    named = [node for node in failure.graph.walk() if node.op.name == name and not node.bodies]
     if named:
         return legality.learn(named[0], Rejection(str(failure)), only_here=True)
     return any([legality.learn(node, Rejection(reason)) for node, reason in _failing_alone(failure, target).items()])

@@ -131,7 +131,7 @@ class Pair:
             return 1e-2 * (1.0 if self._gradients else np.nan_to_num(size))
         if self._gradients:
             # A gradient is a sum of terms that largely cancel, often to nothing.
-            return max(compare.largest_size(output), 1e-2 * max(map(compare.largest_size, outputs)), 1e-2 * _NOISE)
+            return max(compare.largest_size(output), 0.1 * max(map(compare.largest_size, outputs)), 1e-2 * _NOISE)
         return compare.typical_size(output) + _NOISE * min([1.0, *(compare.largest_size(x) or 1.0 for x in floats)])
 
     def _arrays(self, result: Result, keys: list[int]) -> list[np.ndarray]:

@@ -32,9 +32,11 @@ class Measurement:
 class FailsOnTarget(Disagreement):
     """The graph is right on the CPU, and fails or differs in the target's runtime."""
 
-    def __init__(self, message: str, graph: Graph, sample: Sample, node_name: str | None = None) -> None:
+    def __init__(self, message: str, graph: Graph, sample: Sample, refusal: TargetError | None = None) -> None:
         super().__init__(message)
-        self.graph, self.sample, self.node_name = graph, sample, node_name
+        self.graph, self.sample = graph, sample
+        #: None if it ran, and gave other numbers.
+        self.refusal = refusal
 
 
 def check(
@@ -99,7 +101,7 @@ def errors_on_target(
                 errors.append(pair.error(result, sample, with_state=bool(result.state)))
         return errors
     except TargetError as error:
-        raise FailsOnTarget(f"it fails in {target.runtime}: {error}", graph, sample, error.node_name) from None
+        raise FailsOnTarget(f"it fails in {target.runtime}: {error}", graph, sample, error) from None
     except Disagreement as disagreement:
         raise FailsOnTarget(f"in {target.runtime}, {disagreement}", graph, sample) from None
 
