@@ -57,6 +57,7 @@ class Sandbox:
 
         def sandboxed(*arguments: tf.Tensor) -> list[tf.Tensor]:
             _tf.watch(list(self._copies.values()))
+            _tf.current_graph().sandbox = self  # A graph holds its variables only weakly.
             handles = {key: copy.handle for key, copy in self._copies.items()}
             return (replay or Harmless()).run(self.graph, arguments, handles)
 

@@ -41,9 +41,7 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
     def attempt() -> Any:
         nonlocal as_a_whole
         twin = _Twin(subject, session)
-        with keras_training.as_one_replica(subject):
-            enough = twin.mend(candidates, as_a_whole)
-        if not enough:
+        if not twin.mend(candidates, as_a_whole):
             as_a_whole = True
             raise StartOver
         return twin.finished()
@@ -147,15 +145,17 @@ class _Twin:
             outputs = self.layer(*inputs.call.filled(tensors), **({"training": training} if takes_training else {}))
             return (outputs, list(self.layer.losses)) if training else outputs
 
-        graph = self.session.trace(forward, inputs.call.specs)
-        self._forget_losses()
+        graph = self._trace(forward, inputs.call)
         if len(self.layer.weights) != self._weights:
             raise _unbuilt(self.original)
         return graph
 
-    def _forget_losses(self) -> None:
-        """Those that a trace added are of no use outside it."""
-        self.layer._clear_losses()
+    def _trace(self, function: Callable[..., Any], arguments: Arguments) -> Graph:
+        try:
+            with keras_training.as_one_replica(self.layer):
+                return self.session.trace(function, arguments.specs)
+        finally:
+            self.layer._clear_losses()  # Those that a trace added are of no use outside it.
 
     def _mend_offenders(self, outcomes: Iterable[Outcome], as_a_whole: bool) -> None:
         changes = [change for outcome in outcomes for change in outcome.changes]
@@ -202,7 +202,8 @@ class _Twin:
         samples, labelled = self._training_samples(inputs, batch, forward) if clean else ([], [])
         for part in self.parts:
             if part.mended and not part.is_layer_call and (clean or forward is None):
-                check_alone(part, labelled, self.session)
+                with keras_training.as_one_replica(self.layer):
+                    check_alone(part, labelled, self.session)
         if self.session.ledger.error() is not None:
             self._report_own_ops(graph)
             return
@@ -259,10 +260,7 @@ class _Twin:
         for part in self.parts:
             part.called_with = None
         step = lambda *tensors: keras_training.train_step_without_update(self.layer, batch.filled(tensors))
-        try:
-            return self.session.trace(step, batch.specs)
-        finally:
-            self._forget_losses()
+        return self._trace(step, batch)
 
     def _training_samples(
         self, inputs: Inputs, batch: Arguments, forward: Graph | None

@@ -25,7 +25,7 @@ def compile_arguments(model: Any, keras: Any) -> dict[str, Any] | None:
     else:
         losses, metrics = model.compiled_loss, model.compiled_metrics
         own = {"loss": losses._user_losses}
-        steps = "auto" if model.autotune_steps_per_execution else int(model._steps_per_execution)
+        steps = "auto" if model.autotune_steps_per_execution else int(model._steps_per_execution.numpy())
     return {
         **own,
         "optimizer": model.optimizer,
