@@ -1,0 +1,36 @@
+"""The CPU that runs an input pipeline. It has every kernel, strings and files, but no Python."""
+
+from __future__ import annotations
+
+from tfrewrite.engine.graph import Graph, Node
+from tfrewrite.engine.outcome import Rejection
+from tfrewrite.engine.sandbox import Runner, Sandbox
+from tfrewrite.targets.base import Target
+
+CALLBACKS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
+NO_PYTHON = "a remote worker can't call back into Python"
+FREEZE = "write its batches to files once with tfrewrite.freeze(source, folder), which freezes random augmentation"
+
+
+class Host(Target):
+    """Rules know it as "host". A report calls it by the name of the target that it feeds."""
+
+    families = ("host",)
+
+    def __init__(self, name: str = "host") -> None:
+        self.name = name
+
+    @property
+    def judge(self) -> str:
+        return "a search of the pipeline for Python callbacks"
+
+    @property
+    def runtime(self) -> str:
+        return "TensorFlow on the CPU"
+
+    def rejects(self, node: Node) -> Rejection | None:
+        remedy = f"write the callback with TensorFlow ops, or {FREEZE}"
+        return Rejection(NO_PYTHON, remedy=remedy) if node.type in CALLBACKS else None
+
+    def runner(self, graph: Graph) -> Runner | None:
+        return Sandbox(graph).runner()
