@@ -45,7 +45,8 @@ def test_binary(name):
     for odd in (np.nan, np.inf, -0.0):
         agrees(name, y, np.where(np.arange(n) % 3, scores, odd))
     agrees(name, y, 0 * scores)
-    assert not agrees(name, y, scores, sample_weight=np.zeros(n))
+    if name != AP:  # There, scikit-learn fails with an IndexError.
+        assert not agrees(name, y, scores, sample_weight=np.zeros(n))
     agrees_masked(name, np.zeros(n, bool), y, scores)
 
 
