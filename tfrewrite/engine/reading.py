@@ -20,6 +20,7 @@ CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 CONDITIONALS = ("If", "StatelessIf")
 SWITCHES = ("Case", "StatelessCase")
 LOOPS = ("While", "StatelessWhile")
+_CYCLES = ("NextIteration", "RefNextIteration")
 # A call whose function has one of these attributes means more than its body.
 KEPT_CALL_ATTRS = ("_XlaMustCompile", "_implements", "_noinline")
 
@@ -184,6 +185,8 @@ def _in_order(source: _tf.FuncGraph, done: set[tf.Operation]) -> Iterator[tf.Ope
             if op in done:
                 stack.pop()
                 continue
+            if op.type in _CYCLES:
+                raise Error(f"{op.name} is part of a TensorFlow 1 loop. Export the model again with TensorFlow 2's control flow.")
             missing = [other for other in (*(t.op for t in op.inputs), *op.control_inputs) if other not in done]
             if missing:
                 stack.extend(reversed(missing))

@@ -65,7 +65,8 @@ class Site:
             keywords = {k: v for k, v in offered.items() if k in parameters or k in self.root.attrs}
         else:
             keywords = {name: value for name, value in offered.items() if name in parameters}
-        for name in list(parameters)[: len(arguments)]:
+        positional = [name for name, p in parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
+        for name in positional[: len(arguments)]:
             keywords.pop(name, None)
         result = rule.function(*arguments, **keywords)
         return [] if result is None else tf.nest.flatten(result)

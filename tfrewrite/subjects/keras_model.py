@@ -243,6 +243,7 @@ class _Twin:
         for batch in map(Arguments, shapes):
             try:
                 self._compile()  # Afresh, because losses and metrics adapt to the first labels that they see.
+                keras_training.build_metrics(self.layer, batch.filled(batch.specs))
                 return batch, self._train_step(batch)
             except Error:
                 raise

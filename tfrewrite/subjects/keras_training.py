@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -49,10 +50,12 @@ def map_functions(structure: Any, replace: Callable[[Any], Any]) -> Any:
 
 def compile_twin(twin: Any, keras: Any, arguments: dict[str, Any]) -> None:
     """Through Keras's own `compile`: a subclass's takes other arguments, and has already set the twin's attributes."""
-    recorded = vars(twin).get("_compile_config")
+    recorded = copy.copy(vars(twin).get("_compile_config"))
     with twin.distribute_strategy.scope() if _is_distributed(twin) else contextlib.nullcontext():
         keras.Model.compile(twin, **arguments)
     # A saved model names the user's own losses and metrics, not what stands in for them.
+    if recorded is not None:
+        recorded.config = {**recorded.config, "jit_compile": twin.jit_compile, "run_eagerly": False}
     vars(twin)["_compile_config"] = recorded
 
 
@@ -75,6 +78,21 @@ def train_step_without_update(model: Any, data: Any) -> Any:
         pairs_or_gradients = [item[0] if isinstance(item, tuple) else item for item in given]
         gradients.extend(tf.convert_to_tensor(g) for g in pairs_or_gradients if g is not None)
 
+    with _optimizers_replaced(model, apply_gradients=collect, apply=collect):
+        step = model.train_step
+        return (step if is_built_in(step) else _tf.with_autograph(step))(data), gradients
+
+
+def build_metrics(model: Any, batch: Any) -> None:
+    """As `fit` does first in Keras 3, which can't make a distributed metric's variables inside a trace."""
+    if _is_distributed(model) and hasattr(model, "_symbolic_build"):
+        with model.distribute_strategy.scope(), _optimizers_replaced(model, build=lambda variables: None):
+            model._symbolic_build(data_batch=batch)
+
+
+@contextlib.contextmanager
+def _optimizers_replaced(model: Any, **methods: Any) -> Iterator[None]:
+    """Gives a twin copies of its optimizers, with these methods, for a while."""
     swapped = [
         (vars(layer), name, value)
         for layer in layers_of(model)
@@ -84,9 +102,8 @@ def train_step_without_update(model: Any, data: Any) -> Any:
     try:
         for attributes, name, optimizer in swapped:
             attributes[name] = object.__new__(type(optimizer))
-            vars(attributes[name]).update(vars(optimizer), apply_gradients=collect, apply=collect)
-        step = model.train_step
-        return (step if is_built_in(step) else _tf.with_autograph(step))(data), gradients
+            vars(attributes[name]).update(vars(optimizer), **methods)
+        yield
     finally:
         for attributes, name, optimizer in swapped:
             attributes[name] = optimizer
