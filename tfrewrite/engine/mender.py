@@ -63,15 +63,18 @@ class Mender:
             return Failure(rule.name, "emits the op that it replaces")
         if len(self._in_progress) >= MAX_REWRITE_DEPTH:
             return Failure(rule.name, f"is more than {MAX_REWRITE_DEPTH} rewrites deep, which is the limit")
-        if key not in self._rewrites:
+        own_key = (key, isolated.site.root)
+        result = self._rewrites.get(key) or self._rewrites.get(own_key)
+        if result is None:
             self._in_progress.append(key)
             try:
-                self._rewrites[key] = self._build(rule, isolated, differentiated)
+                result = self._build(rule, isolated, differentiated)
             except Exception as error:
-                self._rewrites[key] = _failure(rule, error)
+                result = _failure(rule, error)
             finally:
                 self._in_progress.pop()
-        return self._rewrites[key]
+            self._rewrites[own_key if isolated.site.looked_around else key] = result
+        return result
 
     def _build(self, rule: Rule, isolated: Isolated, differentiated: bool) -> Rewrite | Failure:
         site, target = isolated.site, self.legality.target
@@ -209,6 +212,8 @@ class _Lowered(Replay):
         self._lowering = lowering
 
     def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
+        if node.bodies and self._lowering.inline is not None:
+            return self._lowering.inline(node, inputs, self.run)
         enter = self._lowering.enter if node.bodies else None
         return super().node(node, inputs if enter is None else enter(node, inputs))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,6 +30,18 @@ def emit(node: Node, inputs: Sequence[tf.Tensor], **changed_attrs: Any) -> list[
         if old.dtype in (tf.resource, tf.variant) and new.dtype == old.dtype:
             _tf.copy_handle_data(old.tensor, new)
     return list(outputs)
+
+
+def gradient_of(
+    node: Node, inputs: Sequence[tf.Tensor], outputs: Sequence[Any], upstream: Sequence[Any]
+) -> list[tf.Tensor | None]:
+    """The op's own gradient formula, applied to other tensors: for a rule's `tf.custom_gradient`."""
+    function = _tf.gradient_function(node.op)
+    if function is None:
+        return [None] * len(inputs)
+    op = types.SimpleNamespace(inputs=list(inputs), outputs=list(outputs), get_attr=node.op.get_attr, name=node.op.name)
+    gradients = function(op, *upstream)
+    return list(gradients) if isinstance(gradients, list | tuple) else [gradients]
 
 
 class Replay:

@@ -46,6 +46,7 @@ class Lowering(Definition):
     when: Callable[[Node], bool] = field(default=lambda node: True)
     restore: Function | None = None
     enter: Function | None = None
+    inline: Function | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +105,7 @@ def lowering(
     when: Callable[[Node], bool],
     restore: Function | None = None,
     enter: Function | None = None,
+    inline: Function | None = None,
     samples: Sequence[Any] = (),
     targets: str | Sequence[str] = (),
 ) -> Callable[[Function], Lowering]:
@@ -113,9 +115,10 @@ def lowering(
     for every plain op, in order, and returns a list of outputs, or None to copy the op. An output may be of
     another dtype, or any composite tensor; it arrives as it is in the inputs of later ops. `restore(value, dtype)`
     turns such a stand-in into a tensor where the graph returns it. `enter(node, inputs)` gives the inputs for a
-    loop, a conditional or a call, before its bodies are replayed.
+    loop, a conditional or a call, before its bodies are replayed. `inline(node, inputs, run)` gives the outputs of
+    such a node in its place, where `run(body, arguments)` puts one pass through a body into the graph.
     """
-    return lambda function: Lowering(function, samples, _names(targets), when, restore, enter)
+    return lambda function: Lowering(function, samples, _names(targets), when, restore, enter, inline)
 
 
 def translates(*calls: str, samples: Sequence[Any] = (), masked: bool = False) -> Callable[[Function], Translation]:

@@ -27,6 +27,8 @@ class Site:
     #: In running order. The last one gives the outputs.
     nodes: list[Node]
     inputs: list[Value]
+    #: Whether a rule has looked at the ops that feed the site. Its rewrite may then not fit another site.
+    looked_around: bool = False
 
     @classmethod
     def of(cls, node: Node, companions: Sequence[Node] = ()) -> Site:
@@ -45,6 +47,9 @@ class Site:
         replay = Replay()
         replay.faithful = False
         replay.values.update(zip(self.inputs, inputs))
+        if len(self.nodes) == 1 and self.inputs == self.root.inputs:
+            # By position, because an op may take one tensor twice, and the rule is checked on two.
+            return list(replay.node(self.root, list(inputs)))
         for node in self.nodes:
             arguments = [replay.values[value] for value in node.inputs]
             for value, output in zip(node.outputs, replay.node(node, arguments)):
@@ -59,7 +64,7 @@ class Site:
             split = len(inputs) - len(self.root.inputs)
             arguments = _grouped(self.root, inputs[split:])
             offered = {**self.root.attrs, "earlier": list(inputs[:split])}
-        offered.update(target=target, node=self.root)
+        offered.update(target=target, node=_Watched(self))
         parameters = inspect.signature(rule.function).parameters
         if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
             keywords = {k: v for k, v in offered.items() if k in parameters or k in self.root.attrs}
@@ -70,6 +75,17 @@ class Site:
             keywords.pop(name, None)
         result = rule.function(*arguments, **keywords)
         return [] if result is None else tf.nest.flatten(result)
+
+
+class _Watched:
+    """A site's root, as a rule is given it."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    def __getattr__(self, name: str) -> Any:
+        self._site.looked_around |= name in ("inputs", "needs", "after")
+        return getattr(self._site.root, name)
 
 
 class Isolated:

@@ -55,12 +55,14 @@ def check(
     if draws_random_numbers(new):
         pair.same_distribution(chosen[0])
         return Measurement(None, pair.tolerance.rtol)
+    ordinary = list(chosen)
     chosen += pair.valid(_edge_cases(pair, chosen[0]))
     errors = [pair.on_cpu(sample) for sample in chosen]
     if rewrite.differentiated:
         errors += gradient_errors(pair, chosen)
     if new.inputs and new.outputs:
-        errors += errors_on_target(pair, chosen, target) or []
+        pair.elementwise &= target.runs_edge_cases
+        errors += errors_on_target(pair, chosen if target.runs_edge_cases else ordinary, target) or []
     return Measurement(max(errors), pair.tolerance.rtol)
 
 
@@ -96,7 +98,7 @@ def errors_on_target(
         for sample in (*chosen, chosen[0]):
             result = run(sample)
             if not target.keeps_nan and all(sample is not example for example in examples):
-                result = _with_nans_of(pair.expected(sample), result)
+                result = with_nans_of(pair.expected(sample), result)
             if values:
                 errors.append(pair.error(result, sample, with_state=bool(result.state)))
         return errors
@@ -106,7 +108,7 @@ def errors_on_target(
         raise FailsOnTarget(f"in {target.runtime}, {disagreement}", graph, sample) from None
 
 
-def _with_nans_of(expected: Result | Exception, result: Result) -> Result:
+def with_nans_of(expected: Result | Exception, result: Result) -> Result:
     assert isinstance(expected, Result)
     outputs = [
         np.where(np.isnan(old), old, new)
