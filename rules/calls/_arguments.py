@@ -1,5 +1,6 @@
 """Reads the arguments of scikit-learn and SciPy calls."""
 
+import importlib
 from collections.abc import Collection
 from typing import Any, NoReturn
 
@@ -101,3 +102,15 @@ def rows(*arrays: Any) -> tuple[list[tf.Tensor], tf.Tensor | None]:
     keep = tf.range(size) < counts[0]
     fronts = [x if mask is None else Masked(x, mask).compacted().values for x, mask in zip(values, masks)]
     return [filled(tf.gather(x, tf.minimum(tf.range(size), dims(x)[0] - 1)), keep) for x in fronts], keep
+
+
+def library(module: str) -> Any:
+    """A module of the library whose call is being translated, to ask it about constants and dtypes."""
+    return importlib.import_module(module)
+
+
+def axis_number(axis: Any, rank: int) -> int:
+    axis = known(axis, "axis")
+    if not isinstance(axis, int) or not -rank <= axis < rank:
+        raise Decline(f"`axis` must be one of the array's {rank} axes, not {axis!r}")
+    return axis % rank

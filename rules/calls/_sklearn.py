@@ -1,7 +1,6 @@
 """What scikit-learn's metrics share: samples with weights, and classes whose number isn't known while tracing."""
 
 import functools
-import importlib
 import re
 from typing import Any
 
@@ -10,14 +9,14 @@ import tensorflow as tf
 from tfrewrite import Decline
 from tfrewrite.extend.arrays import raises
 from tfrewrite_rules._shapes import dims
-from tfrewrite_rules.calls._arguments import double, invalid, rejected, rows, same_size, tensor
+from tfrewrite_rules.calls._arguments import double, invalid, library, rejected, rows, same_size, tensor
 from tfrewrite_rules.calls._ties import Ties
 
 
 @functools.cache
 def release() -> tuple[int, ...]:
     """That of the scikit-learn whose call is being translated."""
-    return tuple(map(int, re.findall(r"\d+", importlib.import_module("sklearn").__version__)[:2]))
+    return tuple(map(int, re.findall(r"\d+", library("sklearn").__version__)[:2]))
 
 
 class Batch:
