@@ -1,4 +1,4 @@
-"""Regression errors and losses of probabilities against scikit-learn."""
+"""Regression errors, losses of probabilities and pairwise distances against scikit-learn."""
 
 import numpy as np
 import pytest
@@ -16,6 +16,14 @@ ERRORS = [
     "median_absolute_error",
     "explained_variance_score",
     "r2_score",
+]
+PAIRWISE = [
+    "pairwise.cosine_similarity",
+    "pairwise.cosine_distances",
+    "pairwise.euclidean_distances",
+    "pairwise.manhattan_distances",
+    "pairwise.rbf_kernel",
+    "pairwise_distances",
 ]
 # scikit-learn sums float32 in float32.
 SINGLE = {"rtol": 1e-5, "atol": 1e-6}
@@ -84,9 +92,18 @@ def test_under_xla():
     classes, given = np.arange(20) % 3, rng.dirichlet([1, 1, 1], 20)
     agree_under_xla(
         [
-            *((M + name, (y, guess), {}) for name in ERRORS),
+            *((M + name, (y, guess), {}) for name in ERRORS + PAIRWISE),
             (M + "mean_poisson_deviance", (y[:, 0], guess[:, 0] + 1), {}),
             (M + "log_loss", (classes, given), {}),
             (M + "brier_score_loss", (classes % 2, given[:, 0]), {}),
         ]
     )
+
+
+@pytest.mark.parametrize("name", PAIRWISE)
+def test_pairwise(name):
+    x, y = targets(np.random.default_rng(5), 6, 4)
+    x[2] = 0
+    assert agrees(M + name, x.astype("float32"), **SINGLE)
+    assert agrees(M + name, x.astype("int32"), y[:3])
+    assert not agrees(M + name, x, y * np.nan)
