@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from library_calls import agree_under_xla, agrees, agrees_masked, translation
+from library_calls import agree_under_xla, agrees, agrees_masked, assert_same, expected, traced, translation
+from sklearn import metrics
 
 import tfrewrite
 
@@ -25,9 +26,7 @@ def weights(rng, n):
 
 def scores_only(*args, **kwargs):
     """scikit-learn gives the support as floats where no prediction is right."""
-    from sklearn.metrics import precision_recall_fscore_support
-
-    *scores, support = precision_recall_fscore_support(*args, **kwargs)
+    *scores, support = metrics.precision_recall_fscore_support(*args, **kwargs)
     return *scores, support if support is None or "sample_weight" in kwargs else support.astype("int64")
 
 
@@ -101,6 +100,23 @@ def test_agreement(name, options):
         y, guess = labellings(rng, classes, 24)
         agrees(M + name, y, guess[:, None], **options)
         agrees_masked(M + name, rng.random(24) < 0.6, y, guess, sample_weight=rng.integers(0, 9, 24) / 8, **options)
+
+
+@pytest.mark.parametrize("normalize", [None, "true"])
+def test_confusion_matrix_of_the_classes_present(normalize):
+    def views(cm):
+        picked = cm[0, -1], cm[-1], cm[:, 0], cm[0, :], cm.T[0], cm.astype("float32").sum(axis=0)
+        return *picked, cm.ravel(), cm.sum(), cm.sum(1), cm.diagonal(), cm.trace(), np.diag(cm), cm.shape[1]
+
+    rng = np.random.default_rng(7)
+    for classes in CLASSES:
+        y, guess = labellings(rng, classes, 20)
+        matrix = translation(CONFUSION)(tf.constant(y), tf.constant(guess), normalize=normalize)
+        assert_same(traced(views, matrix), views(expected(metrics.confusion_matrix, y, guess, normalize=normalize)))
+    assert traced(matrix.__getitem__, (0, len(classes)))[1]
+    assert traced(translation(CONFUSION)(tf.range(33), tf.range(33)).ravel)[1]
+    with pytest.raises(tfrewrite.Decline, match="labels="):
+        tf.convert_to_tensor(matrix)
 
 
 def test_multilabel_agreement_and_tables():

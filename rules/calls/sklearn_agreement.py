@@ -1,41 +1,15 @@
 """How well two labellings agree: accuracy, the confusion matrix, and the scores made from its margins."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite_rules._shapes import dims
-from tfrewrite_rules.calls._arguments import double, invalid, known, one_of, ratio
-from tfrewrite_rules.calls._sklearn import Batch, class_slots, discrete, indicators, label_list, vector
-
-
-class _Pairs:
-    """Each sample's row and column in the confusion matrix, which itself could be too large to build."""
-
-    def __init__(self, batch: Batch, labels: Any = None) -> None:
-        true, predicted = discrete(vector(batch.truth)), discrete(vector(batch.other))
-        both, self.weight = tf.concat([true, predicted], 0), batch.weight
-        if labels is None:
-            slots, used = class_slots(both)
-            places = tf.gather(tf.cumsum(tf.cast(used, tf.int32), exclusive=True), slots)
-            #: At least the number of classes.
-            self.side = 2 * batch.size
-        else:
-            labels = label_list(labels)
-            self.side = dims(labels)[0]
-            places = tf.reduce_max(tf.where(tf.equal(both[:, None], labels), tf.range(self.side), -1), 1)
-            listed = places >= 0
-            invalid(~tf.reduce_any(listed[: batch.size]), "At least one label specified must be in y_true")
-            self.weight *= double(listed[: batch.size] & listed[batch.size :])
-            places = tf.maximum(places, 0)
-        self.row, self.column = places[: batch.size], places[batch.size :]
-        self.hits = self.weight * double(tf.equal(self.row, self.column))
-
-    def margins(self) -> tuple[tf.Tensor, tf.Tensor]:
-        true, predicted = (tf.math.unsorted_segment_sum(self.weight, y, self.side) for y in (self.row, self.column))
-        return true, predicted
+from tfrewrite_rules.calls._arguments import double, known, one_of, ratio
+from tfrewrite_rules.calls._confusion import Confusion
+from tfrewrite_rules.calls._sklearn import Batch, discrete, indicators, vector
 
 
 def _matches(batch: Batch) -> tf.Tensor:
@@ -71,7 +45,7 @@ def balanced_accuracy_score(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, adjusted: bool = False
 ) -> tf.Tensor:
     """The mean recall of the classes in y_true."""
-    pairs = _Pairs(Batch(y_true, y_pred, sample_weight))
+    pairs = Confusion.of(Batch(y_true, y_pred, sample_weight))
     true = pairs.margins()[0]
     classes = tf.reduce_sum(double(tf.not_equal(true, 0)))
     recalls = tf.reduce_sum(ratio(tf.math.unsorted_segment_sum(pairs.hits, pairs.row, pairs.side), true, 0))
@@ -81,7 +55,7 @@ def balanced_accuracy_score(
 @tfrewrite.translates("sklearn.metrics.matthews_corrcoef", masked=True)
 def matthews_corrcoef(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> tf.Tensor:
     """For any number of classes."""
-    pairs = _Pairs(Batch(y_true, y_pred, sample_weight))
+    pairs = Confusion.of(Batch(y_true, y_pred, sample_weight))
     true, predicted = pairs.margins()
     covariance = tf.reduce_sum(pairs.hits) * tf.reduce_sum(true) - tf.reduce_sum(true * predicted)
     spreads = [tf.sqrt(tf.reduce_sum(margin * (tf.reduce_sum(margin) - margin))) for margin in (true, predicted)]
@@ -100,7 +74,7 @@ def cohen_kappa_score(
 ) -> tf.Tensor:
     """Unweighted, linear and quadratic; distances count the classes present, as scikit-learn's do."""
     one_of(weights, "weights", (None, "linear", "quadratic"))
-    pairs = _Pairs(Batch(y1, y2, sample_weight), labels)
+    pairs = Confusion.of(Batch(y1, y2, sample_weight), labels)
     first, second = pairs.margins()
     total = tf.reduce_sum(second)
     apart = double(tf.abs(pairs.row - pairs.column))
@@ -119,16 +93,15 @@ def cohen_kappa_score(
 @tfrewrite.translates("sklearn.metrics.confusion_matrix", masked=True)
 def confusion_matrix(
     y_true: Any, y_pred: Any, *, labels: Any = None, sample_weight: Any = None, normalize: str | None = None
-) -> tf.Tensor:
-    """Needs `labels`, which fix its shape."""
+) -> Any:
+    """An array, given `labels`. Else its shape depends on the data: only sums, diagonal, indexing and `ravel` work."""
     one_of(normalize, "normalize", (None, "true", "pred", "all"))
-    if labels is None:
-        raise tfrewrite.Decline("its shape depends on which classes occur; name them, as in labels=[0, 1]")
     batch = Batch(y_true, y_pred, sample_weight)
-    pairs = _Pairs(batch, labels)
-    cells = tf.math.unsorted_segment_sum(pairs.weight, pairs.row * pairs.side + pairs.column, pairs.side**2)
-    matrix = tf.reshape(cells, [pairs.side, pairs.side])
+    matrix = Confusion.of(batch, labels)
     if normalize is not None:
-        return ratio(matrix, tf.reduce_sum(matrix, {"true": 1, "pred": 0, "all": None}[normalize], keepdims=True), 0)
-    whole = batch.sample_weight is None or not batch.sample_weight.dtype.is_floating
-    return tf.cast(matrix, tf.int64) if whole else matrix
+        true, predicted = matrix.margins()
+        totals = {"true": tf.gather(true, matrix.row), "pred": tf.gather(predicted, matrix.column)}
+        matrix = replace(matrix, weight=ratio(matrix.weight, totals.get(normalize, tf.reduce_sum(true)), 0))
+    elif batch.sample_weight is None or not batch.sample_weight.dtype.is_floating:
+        matrix = replace(matrix, dtype=np.dtype("int64"))
+    return matrix if labels is None else tf.reshape(matrix.cells(matrix.side**2), [matrix.side, matrix.side])
