@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from tfrewrite import registration
 from tfrewrite.errors import Decline, Error, MismatchError, UnsupportedError
 from tfrewrite.report import Finding, Report
 
@@ -37,6 +38,8 @@ _HOMES = {
     "rule": "engine.rule",
     "translates": "engine.rule",
 }
+
+registration.register_on_import()
 
 
 def __getattr__(name: str) -> Any:

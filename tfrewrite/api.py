@@ -5,15 +5,18 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import numbers
+import os
 from collections.abc import Iterable
 from typing import Any
 
 from tfrewrite import subjects, targets
 from tfrewrite.engine.registry import Registry
 from tfrewrite.errors import Error, MismatchError, UnsupportedError
+from tfrewrite.files import models, tflite_model
 from tfrewrite.report import FIXABLE, FIXED, Report
 from tfrewrite.session import Options, Session
 from tfrewrite.targets.base import Target
+from tfrewrite.targets.tflite import TFLite
 
 _SESSION = "_tfrewrite_session"
 
@@ -34,8 +37,9 @@ def fix(
     """Returns a thing of the same kind as `subject` that runs on `target`. The subject is never changed.
 
     Args:
-        subject: A function, `tf.Module`, Keras model, layer, loss or metric, dataset or Keras iterator.
-        target: "tpu", "xla", "tflite" or a `tf.lite.TargetSpec`.
+        subject: A function, `tf.Module`, Keras model, layer, loss or metric, dataset or Keras iterator; or
+            the path of a SavedModel, a Keras file or a frozen graph.
+        target: "tpu", "xla", "tflite", "tflite-gpu" or a `tf.lite.TargetSpec`.
         inputs: Example arguments for the checks, as a tuple or a dataset of batches. They close no open dimension.
         training: Whether gradients must run on the target too. By default they are mended for "tpu" and "xla".
         strict: Whether to raise unless all of the subject runs. Otherwise the best result comes with a warning.
@@ -54,18 +58,16 @@ def fix(
         if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < float("inf")):
             raise Error(f"`{name}` must be a finite number that is not negative, not {tolerance!r}.")
     session = _session(targets.resolve(target), Options(training, strict, verify, rtol, atol), rules, disable)
-    fixed = subjects.fix(subject, inputs, session)
+    fixed = subjects.fix(_loaded(subject, session.target), inputs, session)
     vars(fixed)[_SESSION] = session
     return fixed
 
 
 def explain(fixed: Any) -> Report:
-    """What `fix` did to make `fixed`, and the errors that it measured."""
-    session = getattr(fixed, "__dict__", {}).get(_SESSION)
-    if session is None:
-        raise Error(
-            f"This {type(fixed).__name__} is not a result of tfrewrite.fix. To diagnose it, use tfrewrite.check."
-        )
+    """What `fix` or `to_tflite` did to make `fixed`, and the errors that it measured."""
+    if isinstance(fixed, tflite_model.Converted):
+        return fixed.report
+    session = session_of(fixed)
     report = session.ledger.report()
     if session.deferred:
         return dataclasses.replace(
@@ -82,7 +84,7 @@ def check(subject: Any, target: Any = "tpu", *, inputs: Any = None, tpu_generati
     """
     session = _session(targets.resolve(target, tpu_generation), Options())
     with contextlib.suppress(UnsupportedError, MismatchError):
-        subjects.fix(subject, inputs, session)
+        subjects.fix(_loaded(subject, session.target), inputs, session)
     if session.deferred:
         raise Error("The subject has no input signature, so it can't be traced. Pass example `inputs`.")
     report = session.ledger.report()
@@ -90,9 +92,34 @@ def check(subject: Any, target: Any = "tpu", *, inputs: Any = None, tpu_generati
     return dataclasses.replace(report, findings=tuple(findings))
 
 
-def to_tflite(subject: Any, inputs: Any = None, target: Any = "tflite") -> bytes:
-    """Fixes `subject`, converts it, runs the converted model and compares it with the original."""
-    raise NotImplementedError
+def to_tflite(subject: Any, inputs: Any = None, target: Any = "tflite", **options: Any) -> bytes:
+    """Fixes `subject`, converts it, runs the converted model and compares it with the original.
+
+    `options` are `verify`, `rtol`, `atol`, `rules` and `disable`, as for `fix`, and the converter's `optimizations`,
+    `representative_dataset`, `inference_input_type` and `inference_output_type`. What those cost in accuracy is in
+    `explain(result).quantization_error`.
+    """
+    converter_options = {name: options.pop(name) for name in tflite_model.CONVERTER_OPTIONS if name in options}
+    unknown = sorted(set(options) - {"verify", "rtol", "atol", "rules", "disable"})
+    if unknown:
+        raise Error(f"to_tflite has no option {', '.join(unknown)}.")
+    if not isinstance(targets.resolve(target), TFLite):
+        raise Error(f"to_tflite needs a TFLite target, not {target!r}.")
+    fixed = fix(subject, target, inputs=inputs, **options)
+    return tflite_model.convert(fixed, session_of(fixed), {k: v for k, v in converter_options.items() if v})
+
+
+def session_of(fixed: Any) -> Session:
+    session = getattr(fixed, "__dict__", {}).get(_SESSION)
+    if session is None:
+        raise Error(
+            f"This {type(fixed).__name__} is not a result of tfrewrite.fix. To diagnose it, use tfrewrite.check."
+        )
+    return session
+
+
+def _loaded(subject: Any, target: Target) -> Any:
+    return models.load(subject, compiled=target.trains) if isinstance(subject, str | os.PathLike) else subject
 
 
 def _session(target: Target, options: Options, rules: Iterable[Any] = (), disable: Iterable[str] = ()) -> Session:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable
+from typing import Any
 
+from tfrewrite.engine.graph import Node
+from tfrewrite.engine.listing import listing
 from tfrewrite.engine.outcome import Change, Problem
 from tfrewrite.errors import Error, MismatchError, UnsupportedError
 from tfrewrite.report import FIXED, UNSUPPORTED, Finding, Report
@@ -27,15 +30,18 @@ class Ledger:
     def changed(self, change: Change, measurement: Measurement | None) -> None:
         for node, rejection in change.mended.items():
             op, location = node.origin.op.type, node.origin.location
-            self.fixed(op, location, change.definition.name, rejection.reason, measurement)
+            details = {} if (op, location) in self._findings else _details(change, node)
+            self.fixed(op, location, change.definition.name, rejection.reason, measurement, **details)
         location = next(iter(change.mended)).origin.location
         self.note(*(f"{location}: {note}" for note in change.notes))
 
-    def fixed(self, op: str, location: str, rule: str, reason: str, measurement: Measurement | None) -> None:
+    def fixed(
+        self, op: str, location: str, rule: str, reason: str, measurement: Measurement | None, **details: Any
+    ) -> None:
         error, tolerance = (measurement.error, measurement.tolerance) if measurement else (None, None)
         earlier = self._findings.get((op, location))
         if earlier is None:
-            self._findings[op, location] = Finding(op, location, FIXED, rule, reason, error, tolerance)
+            self._findings[op, location] = Finding(op, location, FIXED, rule, reason, error, tolerance, **details)
         elif earlier.status == FIXED and error is not None and error >= (earlier.max_error or 0.0):
             self._findings[op, location] = dataclasses.replace(earlier, max_error=error, tolerance=tolerance)
 
@@ -53,12 +59,23 @@ class Ledger:
             problem.describe() if op == problem.node.type else f"it became {problem.node.type}: {problem.describe()}"
         )
         mismatch = any(failure.mismatch for failure in problem.failures)
-        self.unsupported(op, problem.node.origin.location, reason, _remedy(problem), mismatch=mismatch)
+        self.unsupported(
+            op,
+            problem.node.origin.location,
+            reason,
+            _remedy(problem),
+            mismatch=mismatch,
+            before=listing([problem.node]),
+        )
 
-    def unsupported(self, op: str, location: str, reason: str, remedy: str, *, mismatch: bool = False) -> None:
+    def unsupported(
+        self, op: str, location: str, reason: str, remedy: str, *, mismatch: bool = False, before: str = ""
+    ) -> None:
         earlier = self._findings.get((op, location))
         if earlier is None or earlier.status != UNSUPPORTED:
-            self._findings[op, location] = Finding(op, location, UNSUPPORTED, reason=reason, remedy=remedy)
+            self._findings[op, location] = Finding(
+                op, location, UNSUPPORTED, reason=reason, remedy=remedy, before=before
+            )
             if mismatch:
                 self._mismatches.add((op, location))
 
@@ -87,6 +104,15 @@ class Ledger:
         kind = MismatchError if left <= self._mismatches else UnsupportedError
         report = self.report()
         return kind(f"Not all of it can run on {self._target.name}.\n{report}", report)
+
+
+def _details(change: Change, node: Node) -> dict[str, Any]:
+    rewrite = change.rewrite
+    return {
+        "not_applied": tuple(dict.fromkeys(map(str, change.failures))),
+        "before": listing(rewrite.isolated.site.nodes if rewrite else [node]),
+        "after": listing(rewrite.graph.nodes) if rewrite else "(a pass over the whole graph)",
+    }
 
 
 def _remedy(problem: Problem) -> str:

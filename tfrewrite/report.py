@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-import html
 import json
 from dataclasses import dataclass
 
+from tfrewrite import rendering
 from tfrewrite.errors import Error
 
 FORMAT_VERSION = 1
 FIXED, FIXABLE, UNSUPPORTED = "fixed", "fixable", "unsupported"
-_PLACES_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,11 @@ class Finding:
     max_error: float | None = None
     tolerance: float | None = None
     remedy: str = ""
+    #: Why each other rule or pattern for this op was not used.
+    not_applied: tuple[str, ...] = ()
+    #: The ops that were replaced, and those that replace them, one a line.
+    before: str = ""
+    after: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Report:
     checks: tuple[str, ...] = ()
     #: Changes of meaning, and what could not be checked.
     notes: tuple[str, ...] = ()
+    #: From `to_tflite` with converter options: the largest change of an output, as a share of its largest value.
+    quantization_error: float | None = None
 
     @property
     def ok(self) -> bool:
@@ -54,38 +60,18 @@ class Report:
             stored = json.loads(text)
             if stored["version"] > FORMAT_VERSION:
                 raise Error(f"The report has format version {stored['version']}; upgrade tfrewrite to read it.")
-            findings = tuple(Finding(**finding) for finding in stored["findings"])
-            return cls(stored["target"], findings, stored["judge"], tuple(stored["checks"]), tuple(stored["notes"]))
+            findings = tuple(Finding(**{**f, "not_applied": tuple(f["not_applied"])}) for f in stored["findings"])
+            checks, notes = tuple(stored["checks"]), tuple(stored["notes"])
+            return cls(stored["target"], findings, stored["judge"], checks, notes, stored["quantization_error"])
         except (ValueError, KeyError, TypeError) as error:
             raise Error(f"This is not a tfrewrite report: {error!r}") from None
 
+    def to_html(self) -> str:
+        """One self-contained page."""
+        return rendering.page(self)
+
     def __str__(self) -> str:
-        places: dict[tuple[str, ...], list[Finding]] = {}
-        for finding in self.findings:
-            places.setdefault((finding.op, finding.status, finding.rule or "", finding.reason), []).append(finding)
-        lines = [line for alike in places.values() for line in _describe(alike)]
-        lines += [f"note: {note}" for note in self.notes]
-        return "\n".join([*lines, self._summary()])
+        return "\n".join("".join(text for text, _ in line) for line in rendering.lines(self))
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
-
-    def _summary(self) -> str:
-        statuses = [finding.status for finding in self.findings]
-        counts = [f"{statuses.count(s)} {s}" for s in (FIXED, FIXABLE, UNSUPPORTED) if s in statuses]
-        checked = "Checked: " + "; ".join(self.checks) if self.checks else "The whole is unverified"
-        return f"{self.target}: {', '.join(counts) or 'nothing to fix'}. Judged by {self.judge}. {checked}."
-
-
-def _describe(alike: list[Finding]) -> list[str]:
-    first = alike[0]
-    where = ", ".join(finding.location for finding in alike[:_PLACES_SHOWN])
-    if len(alike) > _PLACES_SHOWN:
-        where += f" and {len(alike) - _PLACES_SHOWN} more"
-    lines = [f"{where}: {first.op} [{first.status}] {first.reason}"]
-    if first.status != UNSUPPORTED:
-        errors = [finding.max_error for finding in alike if finding.max_error is not None]
-        lines.append(f"    rule {first.rule}, " + (f"largest error {max(errors):.1e}" if errors else "unverified"))
-    if first.remedy:
-        lines.append(f"    help: {first.remedy}")
-    return lines
+        return rendering.fragment(self)

@@ -61,10 +61,12 @@ class Program:
 
 @dataclass(frozen=True)
 class Export:
+    """A result that can be a signature of a file."""
+
     program: Program
     result: Graph
-    #: The `Arguments` that the graph's inputs came from.
-    arguments: Any
+    input_names: list[str]
+    output_names: list[str]
 
 
 class StartOver(Exception):
@@ -176,9 +178,9 @@ class Session:
         """The nodes that the target can't run; with `gradients`, also those whose gradient it can't."""
         return self._legality.rejected(graph, on_gradient_path(graph, from_inputs=False) if gradients else {})
 
-    def export(self, name: str, program: Program, result: Graph, arguments: Any) -> None:
-        """Offers a result as a signature of a file."""
-        self.exports[name] = Export(program, result, arguments)
+    def rules_to_avoid(self) -> set[str]:
+        """Those that the user disabled, and those that failed a check and were used nowhere."""
+        return self.registry.disabled | (self._mender.banned - {f.rule for f in self.ledger.report().findings})
 
     def trains(self, program: Program | None = None) -> bool:
         choices = (program and program.training, self.options.training, self.target.trains)

@@ -25,12 +25,14 @@ from tensorflow.python.ops import (
 from tensorflow.python.saved_model import signature_serialization
 from tensorflow.python.trackable import base as trackable
 from tensorflow.python.trackable import data_structures
+from tensorflow.python.util import nest
 
 AttrValue = attr_value_pb2.AttrValue
 EagerTensor = ops.EagerTensor
 FuncGraph = func_graph.FuncGraph
 TrackableReference = trackable.TrackableReference
 TRACKING_WRAPPERS = (data_structures.ListWrapper, data_structures._DictWrapper, data_structures._TupleWrapper)
+flatten_with_paths = nest.flatten_with_tuple_paths
 signature_map = signature_serialization.create_signature_map
 
 # Graphs

@@ -20,19 +20,24 @@ Bindings = dict[Value, Value]
 _PATTERN_DTYPES = (tf.float32, tf.int32, tf.bool, tf.complex64)
 
 
-def matches(rule: Rule, graph: Graph) -> Iterator[Site]:
+def matches(rule: Rule, graph: Graph) -> tuple[list[Site], str]:
+    """The places that match, and what was wrong with the attempt that came nearest without matching."""
     pattern = pattern_graph(rule)
     root = _through_identities(pattern.outputs[0])
     assert root.node is not None
+    sites, search = [], _Search(f"the graph has no {root.node.type}, in which the pattern ends")
     for scope in graph.graphs():
         order = {node: i for i, node in enumerate(scope.nodes)}
-        for node in scope.nodes:
-            if node.type != root.node.type:
-                continue
-            bound = next(_match(root, node.outputs[root.tensor.value_index], {}), None)
+        for node in (node for node in scope.nodes if node.type == root.node.type):
+            bound = next(search.match(root, node.outputs[root.tensor.value_index], {}), None)
             if bound is not None:
                 inputs = [bound[value] for value in pattern.inputs]
-                yield Site(sorted(_between(node, inputs), key=order.__getitem__), inputs)
+                sites.append(Site(sorted(_between(node, inputs), key=order.__getitem__), inputs))
+    return sites, search.nearest_miss
+
+
+def op_types(rule: Rule) -> set[str]:
+    return {node.type for node in pattern_graph(rule).nodes if node.inputs} - {"Identity"}
 
 
 @functools.cache
@@ -56,32 +61,53 @@ def pattern_graph(rule: Rule) -> Graph:
     raise Error(f"The pattern of the rule {rule.name} can't be traced: {gist(failures[0])}")
 
 
-def _match(wanted: Value, found: Value, bound: Bindings) -> Iterator[Bindings]:
-    wanted, found = _through_identities(wanted), _through_identities(found)
-    if wanted in bound:
-        if bound[wanted] is found:
+class _Search:
+    def __init__(self, default_miss: str) -> None:
+        self.nearest_miss = default_miss
+        self._progress = -1
+
+    def match(self, wanted: Value, found: Value, bound: Bindings) -> Iterator[Bindings]:
+        wanted, found = _through_identities(wanted), _through_identities(found)
+        if wanted in bound:
+            if bound[wanted] is found:
+                yield bound
+            else:
+                self._miss(bound, "it uses one tensor twice where the graph has two different ones")
+        elif wanted.node is None:
+            yield {**bound, wanted: found}
+        elif not wanted.node.inputs and _same_constant(wanted, found):
             yield bound
-    elif wanted.node is None:
-        yield {**bound, wanted: found}
-    elif found.node is None:
-        return
-    elif not wanted.node.inputs:
-        if _same_constant(wanted, found):
+        elif found.node and wanted.node.inputs and _same_output(wanted, found) and _same_op(wanted.node, found.node):
+            orders = [found.node.inputs]
+            if len(found.node.inputs) == 2 and _tf.op_def(found.node.type).is_commutative:
+                orders.append(found.node.inputs[::-1])
+            for order in orders:
+                yield from self._match_all(wanted.node.inputs, order, {**bound, wanted: found})
+        else:
+            other = " with other attributes" if _described(wanted) == _described(found) else ""
+            self._miss(bound, f"it wants {_described(wanted)} where the graph has {_described(found)}{other}")
+
+    def _match_all(self, wanted: list[Value], found: list[Value], bound: Bindings) -> Iterator[Bindings]:
+        if not wanted:
             yield bound
-    elif wanted.tensor.value_index == found.tensor.value_index and _same_op(wanted.node, found.node):
-        orders = [found.node.inputs]
-        if len(found.node.inputs) == 2 and _tf.op_def(found.node.type).is_commutative:
-            orders.append(found.node.inputs[::-1])
-        for order in orders:
-            yield from _match_all(wanted.node.inputs, order, {**bound, wanted: found})
+            return
+        for more in self.match(wanted[0], found[0], bound):
+            yield from self._match_all(wanted[1:], found[1:], more)
+
+    def _miss(self, bound: Bindings, text: str) -> None:
+        if len(bound) > self._progress:
+            self._progress, self.nearest_miss = len(bound), text
 
 
-def _match_all(wanted: list[Value], found: list[Value], bound: Bindings) -> Iterator[Bindings]:
-    if not wanted:
-        yield bound
-        return
-    for more in _match(wanted[0], found[0], bound):
-        yield from _match_all(wanted[1:], found[1:], more)
+def _described(value: Value) -> str:
+    if value.node is None:
+        return "an input"
+    scalar = tf.get_static_value(value.tensor) if not value.node.inputs and value.shape == () else None
+    return value.node.type if scalar is None else f"the constant {scalar!s}"
+
+
+def _same_output(wanted: Value, found: Value) -> bool:
+    return bool(wanted.tensor.value_index == found.tensor.value_index)
 
 
 def _same_op(wanted: Node, found: Node) -> bool:

@@ -53,6 +53,10 @@ class Mender:
         bans = (self._bans.get((definition, *_place(node.origin))) for node in nodes if self._bans)
         return next(filter(None, bans), None)
 
+    @property
+    def banned(self) -> set[str]:
+        return {failure.rule for failure in self._bans.values()}
+
     def forget_rewrites(self) -> None:
         """For when the target turns out to reject more than it said."""
         self._rewrites.clear()
@@ -121,12 +125,28 @@ class _Job:
         """Tries each kind of change in order of precedence, and tells for each whether it changed the graph."""
         for tier in self.mender.registry.tiers:
             rules = [definition for definition in tier if isinstance(definition, Rule)]
-            yield self._substitute(graph, rejected, _pattern_sites(rules, graph, rejected))
+            yield self._substitute(graph, rejected, self._pattern_sites(rules, graph, rejected))
             for lowering in tier:
                 if isinstance(lowering, Lowering):
                     yield self._lower(graph, rejected, lowering)
             yield self._substitute(graph, rejected, _op_sites(rules, graph, rejected))
         yield self._mend_custom_gradients(graph, rejected)
+
+    def _pattern_sites(
+        self, rules: list[Rule], graph: Graph, rejected: Rejected
+    ) -> dict[Node, list[tuple[Rule, Site]]]:
+        sites = defaultdict(list)
+        for rule in (rule for rule in rules if rule.pattern):
+            unmatched = {node for node in rejected if node.type in matching.op_types(rule)}
+            if not unmatched:
+                continue
+            found, nearest_miss = matching.matches(rule, graph)
+            for site in (site for site in found if any(node in rejected for node in site.nodes)):
+                sites[site.root].append((rule, site))
+                unmatched.difference_update(site.nodes)
+            for node in unmatched:
+                self.failures[node].append(Failure(rule.name, f"did not match: {nearest_miss}"))
+        return sites
 
     def _substitute(self, graph: Graph, rejected: Rejected, sites: dict[Node, list[tuple[Rule, Site]]]) -> bool:
         if not sites:
@@ -144,7 +164,7 @@ class _Job:
             try:
                 with collected_notes() as notes:
                     lowered = _Lowered(lowering).retrace(graph, xla=self._xla)
-                return self._adopt(lowered, [Change(lowering, claimed, notes)])
+                return self._adopt(lowered, [Change(lowering, claimed, notes, [])])
             except Exception as error:
                 failure = _failure(lowering, error)
         for node in claimed:
@@ -198,7 +218,8 @@ class _Substitution(Replay):
                     self._job.failures[member].append(result)
                 continue
             arguments = [site.inputs[i] for i in isolated.variable]
-            self.changes.append(Change(rule, mended, result.notes, result, self._stage, node, arguments))
+            tried = [failure for member in mended for failure in self._job.failures[member]]
+            self.changes.append(Change(rule, mended, result.notes, tried, result, self._stage, node, arguments))
             with tf.name_scope(node.op.name.rpartition("/")[2].lstrip("_")):
                 outputs = Replay(node.origin).run(result.graph, [tensors[i] for i in isolated.variable])
             by_position = dict(zip(site.used, outputs))
@@ -260,15 +281,6 @@ def _failure(definition: Definition, error: Exception) -> Failure:
     if isinstance(error, _Misfit):
         return Failure(definition.name, str(error), mismatch=True)
     return Failure(definition.name, f"raised {type(error).__name__}: {gist(error)}")
-
-
-def _pattern_sites(rules: list[Rule], graph: Graph, rejected: Rejected) -> dict[Node, list[tuple[Rule, Site]]]:
-    sites = defaultdict(list)
-    for rule in rules:
-        for site in matching.matches(rule, graph) if rule.pattern else ():
-            if any(node in rejected for node in site.nodes):
-                sites[site.root].append((rule, site))
-    return sites
 
 
 def _op_sites(rules: list[Rule], graph: Graph, rejected: Rejected) -> dict[Node, list[tuple[Rule, Site]]]:

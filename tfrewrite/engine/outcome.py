@@ -30,6 +30,9 @@ class Failure:
     #: It gave one, which failed its check.
     mismatch: bool = False
 
+    def __str__(self) -> str:
+        return f"rule {self.rule} {self.reason}"
+
 
 @dataclass(eq=False)
 class Rewrite:
@@ -53,6 +56,8 @@ class Change:
     definition: Definition
     mended: dict[Node, Rejection]
     notes: list[str]
+    #: What was tried first.
+    failures: list[Failure]
     rewrite: Rewrite | None = None
     #: The graph that the site was in, unless that is a custom gradient, and the values there that `rewrite` takes.
     stage: Graph | None = None
@@ -67,8 +72,7 @@ class Problem:
     failures: list[Failure]
 
     def describe(self) -> str:
-        tried = [f"rule {failure.rule} {failure.reason}" for failure in self.failures]
-        return "; ".join([self.rejection.reason, *tried])
+        return "; ".join(dict.fromkeys([self.rejection.reason, *map(str, self.failures)]))
 
 
 @dataclass(eq=False)

@@ -7,6 +7,7 @@ import contextvars
 import functools
 import importlib
 import importlib.metadata
+import os
 import pkgutil
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +19,7 @@ from tfrewrite.errors import Error
 
 GROUP = "tfrewrite.rules"
 BUILTIN = "tfrewrite_rules"
+NO_PLUGINS = "TFREWRITE_NO_PLUGINS"
 Kind = TypeVar("Kind", bound=Definition)
 
 
@@ -30,19 +32,36 @@ def installed() -> tuple[Definition, ...]:
             f"The built-in rules are missing from the entry-point group {GROUP!r}, so the tfrewrite package is not "
             "installed, only importable. Run `pip install .` or `pip install -e .` in its checkout."
         )
-    found: list[Definition] = []
-    for value in sorted(entries, key=lambda value: (value == BUILTIN, value)):
+    found: dict[Definition, str] = {}
+    outside = [] if os.environ.get(NO_PLUGINS, "0") not in ("", "0") else sorted(set(entries) - {BUILTIN})
+    for value in (*outside, BUILTIN):
         try:
-            found += definitions_in(entries[value].load())
+            # A later plugin, and last our own, claims what an earlier one has merely imported from it.
+            found.update(dict.fromkeys(definitions_in(entries[value].load()), value))
         except Exception as error:
             if value == BUILTIN:
                 raise
             warnings.warn(f"The tfrewrite plugin {entries[value].name!r} failed to load: {error!r}", stacklevel=2)
-    return tuple(dict.fromkeys(found))
+    _refuse_names_used_twice(found)
+    return tuple(sorted(found, key=lambda definition: found[definition] == BUILTIN))
 
 
-def definitions_in(module: ModuleType) -> list[Definition]:
+def _refuse_names_used_twice(plugins: dict[Definition, str]) -> None:
+    """Reports and `disable` go by name."""
+    named: dict[str, Definition] = {}
+    for definition, plugin in plugins.items():
+        other = named.setdefault(definition.name, definition)
+        if other is not definition and {plugin, plugins[other]} != {BUILTIN}:
+            raise Error(
+                f"The rule name {definition.name!r} is used twice: in {other.function.__module__} and in "
+                f"{definition.function.__module__}. Rename one, or set {NO_PLUGINS}=1 to turn outside plugins off."
+            )
+
+
+def definitions_in(module: ModuleType | Definition) -> list[Definition]:
     """Those at the top level of a module, in order; for a package, those of its modules too."""
+    if isinstance(module, Definition):
+        return [module]
     found = [value for value in vars(module).values() if isinstance(value, Definition)]
     for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
         if not child.name.startswith("_"):
@@ -58,7 +77,7 @@ class Registry:
         for definition in own:
             if not isinstance(definition, Definition):
                 raise Error(f"`rules` holds {definition!r}; decorate it with @tfrewrite.rule or @tfrewrite.translates.")
-        disabled = {disable} if isinstance(disable, str) else set(disable)
+        self.disabled = disabled = {disable} if isinstance(disable, str) else set(disable)
         unknown = disabled - {definition.name for definition in (*own, *installed())}
         if unknown:
             raise Error(f"`disable` names no known rule: {', '.join(sorted(map(repr, unknown)))}.")

@@ -52,7 +52,9 @@ class Sandbox:
             self._copies = {key: _tf.plain_variable(value) for key, value in self._start.items()}
         self._written = [id(h) for value, h in graph.captures if value in written and id(h) in self._copies]
 
-    def function(self, replay: Replay | None = None, *, jit_compile: bool | None = None) -> Any:
+    def function(
+        self, replay: Replay | None = None, *, jit_compile: bool | None = None, names: Sequence[str] = ()
+    ) -> Any:
         """A `tf.function` of the graph's flat inputs, with their signature."""
 
         def sandboxed(*arguments: tf.Tensor) -> list[tf.Tensor]:
@@ -61,7 +63,8 @@ class Sandbox:
             handles = {key: copy.handle for key, copy in self._copies.items()}
             return (replay or Harmless()).run(self.graph, arguments, handles)
 
-        specs = [tf.TensorSpec(spec.shape, spec.dtype, f"input_{i}") for i, spec in enumerate(self.graph.specs)]
+        names = names or [f"input_{i}" for i in range(len(self.graph.inputs))]
+        specs = [tf.TensorSpec(spec.shape, spec.dtype, name) for spec, name in zip(self.graph.specs, names)]
         return tf.function(sandboxed, input_signature=specs, autograph=False, jit_compile=jit_compile)
 
     def runner(self, replay: Replay | None = None, *, jit_compile: bool | None = None) -> Runner:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite import _tf
 from tfrewrite.engine.sandbox import Sample, as_array
 from tfrewrite.errors import Error, gist
 
@@ -117,3 +118,15 @@ def _is_array_like(value: Any) -> bool:
 
 def _identity(leaf: Any) -> Any:
     return (type(leaf), leaf) if isinstance(leaf, str | bytes | int | float | type(None)) else id(leaf)
+
+
+def leaf_names(structure: Any, default: str) -> list[str]:
+    """Distinct names for the tensors and specs of a structure: a spec's own, else its keys, else a numbered default."""
+    names: list[str] = []
+    for path, leaf in _tf.flatten_with_paths(structure, expand_composites=True):
+        if _is_input(leaf):
+            keys = [key for key in path if isinstance(key, str)]
+            own = leaf.name if isinstance(leaf, tf.TensorSpec) else None
+            name = own or "_".join(keys) or f"{default}_{len(names)}"
+            names.append(name if name not in names else f"{name}_{len(names)}")
+    return names

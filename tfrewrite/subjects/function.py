@@ -15,8 +15,8 @@ from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.replay import Replay
 from tfrewrite.errors import Error, gist
 from tfrewrite.lift.eager import traceable
-from tfrewrite.session import Program, Session
-from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, example_calls
+from tfrewrite.session import Export, Program, Session
+from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, example_calls, leaf_names
 
 
 @dataclass
@@ -57,21 +57,14 @@ class FixedFunction:
         arguments = self._arguments(args, kwargs or {})
         program, result = self._session.settle(lambda: self._mend(arguments, examples, wrap_errors=True))
         if export_as is not None:
-            named = arguments if self._signature is None else Arguments(self._named(arguments))
-            self._session.export(export_as, program, result, named)
+            names = self._input_names(arguments), leaf_names(result.structure, "output")
+            self._session.exports[export_as] = Export(program, result, *names)
 
-    def _named(self, arguments: Arguments) -> Any:
-        """The arguments, with each tensor that has no name of its own named after its parameter."""
-        assert self._signature is not None
+    def _input_names(self, arguments: Arguments) -> list[str]:
         args, kwargs = arguments.filled(arguments.inputs)
-
-        def named(value: Any, name: str) -> Any:
-            if isinstance(value, tf.Tensor) or (isinstance(value, tf.TensorSpec) and not value.name):
-                return tf.TensorSpec(value.shape, value.dtype, name)
-            return value
-
-        names = [p.name for p in self._signature.parameters.values() if p.kind is not p.VAR_POSITIONAL]
-        return (*map(named, args, names), *args[len(names) :]), {k: named(v, k) for k, v in kwargs.items()}
+        parameters = self._signature.parameters.values() if self._signature else ()
+        names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        return leaf_names([[{name: arg} for name, arg in zip(names, args)], args[len(names) :], kwargs], "input")
 
     def as_tf_function(self) -> Any:
         source = self._source

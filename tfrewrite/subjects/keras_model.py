@@ -12,9 +12,9 @@ from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Outcome
 from tfrewrite.engine.sandbox import Sample, Sandbox
 from tfrewrite.errors import Error, gist
-from tfrewrite.session import Program, Session, StartOver
-from tfrewrite.subjects import keras_inputs, keras_training
-from tfrewrite.subjects.arguments import Arguments, as_samples
+from tfrewrite.session import Export, Program, Session, StartOver
+from tfrewrite.subjects import keras_inputs, keras_saving, keras_training
+from tfrewrite.subjects.arguments import Arguments, as_samples, leaf_names
 from tfrewrite.subjects.keras_inputs import Inputs
 from tfrewrite.subjects.keras_library import is_built_in, is_keras_3, layers_of, library_of
 from tfrewrite.subjects.keras_part import Part, install_parts
@@ -35,7 +35,9 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
         raise Error(f"The model {subject.name} doesn't say what inputs it takes. Pass an example as `inputs`.")
     if not candidates:
         session.deferred = True
-        return _Twin(subject, session).mended_as_a_whole()
+        twin = _Twin(subject, session)
+        twin.root.mended = True
+        return twin.finished()
     as_a_whole = False
 
     def attempt() -> Any:
@@ -52,24 +54,24 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
 class _Twin:
     """One attempt at the result."""
 
-    def __init__(self, original: Any, session: Session) -> None:
+    def __init__(self, original: Any, session: Session, *, in_place: bool = False) -> None:
+        """`in_place` is for a result that has been compiled again: its layers are twins already."""
         self.original = original
         self.session = session
         self.keras = library_of(original)
         twins = Twins()
-        self.layer = twins.of(original)
+        self.layer = original if in_place else twins.of(original)
         self.compiled = keras_training.compile_arguments(original, self.keras)
         pieces = {name: twins.of(self.compiled[name]) for name in _PIECES} if self.compiled else {}
-        self.parts = install_parts([twin for twin in twins.all if not _is_compile_state(twin)], session)
+        holders = [*twins.all, *(layers_of(original) if in_place else ())]
+        self.parts = install_parts([twin for twin in holders if not _is_compile_state(twin)], session)
         self.root = next(part for part in self.parts if part.holder is self.layer)
         if self.compiled:
             for name, piece in pieces.items():
                 self.compiled[name] = keras_training.map_functions(piece, self._function_part(name == "loss"))
         self._weights = len(self.layer.weights)
-
-    def mended_as_a_whole(self) -> Any:
-        self.root.mended = True
-        return self.finished()
+        self._traced: tuple[Inputs, Graph | None] | None = None
+        self._keeps_jit_choice = False
 
     def mend(self, candidates: list[Inputs], as_a_whole: bool) -> bool:
         """False if mending the offenders one by one leaves something that mending the whole `call` would not."""
@@ -87,6 +89,7 @@ class _Twin:
                 if not self._confirm(program, outcomes[mode], inputs, mode, as_a_whole):
                     return False
             inputs.examples = inputs.examples or programs[False].samples or []
+        self._traced = inputs, forward
         if self.compiled and (trains or forward is None):
             self._mend_train_step(inputs, forward)
         elif forward is None:
@@ -94,6 +97,22 @@ class _Twin:
         return True
 
     def finished(self) -> Any:
+        self._tidy()
+        session, traced = self.session, self._traced
+
+        def recompile(model: Any, jit_was_chosen: bool) -> None:
+            if traced is not None and session.trains():
+                again = _Twin(model, session, in_place=True)
+                again._keeps_jit_choice = jit_was_chosen
+                try:
+                    session.settle(lambda: again._mend_train_step(*traced))
+                finally:
+                    again._tidy()
+
+        keras_saving.mark(self.layer, self.keras, session, traced[0].call if traced else None, recompile)
+        return self.layer
+
+    def _tidy(self) -> None:
         for part in self.parts:
             part.called_with = None
             if not part.mended:
@@ -103,7 +122,6 @@ class _Twin:
                 vars(layer)["supports_jit"] = True
         if self.compiled:
             self._compile()
-        return self.layer
 
     def _function_part(self, trained: bool) -> Callable[[Any], Part]:
         def wrap(function: Any) -> Part:
@@ -117,7 +135,7 @@ class _Twin:
         assert self.compiled is not None
         # Neither Keras can put the step of several replicas into one XLA program.
         one_replica = self.layer.distribute_strategy.num_replicas_in_sync == 1
-        wanted = self.session.target.name == "xla" and self.session.trains()
+        wanted = self.session.target.name == "xla" and self.session.trains() and not self._keeps_jit_choice
         if wanted and not one_replica:
             self.session.ledger.note("jit_compile stays off, because Keras can't use it with several replicas")
         jit_compile = (wanted and one_replica) or self.compiled["jit_compile"]
@@ -185,8 +203,14 @@ class _Twin:
         if not left:
             self.session.confirm(program, outcome, result)
             if not training:
-                self.session.export("serving_default", program, result, inputs.call)
+                self.session.exports["serving_default"] = Export(program, result, *self._names(inputs, result))
         return True
+
+    def _names(self, inputs: Inputs, result: Graph) -> tuple[list[str], list[str]]:
+        outputs = leaf_names(result.structure, "output")
+        declared = list(getattr(self.layer, "output_names", None) or ())
+        named_by_layers = len(set(declared)) == len(outputs) and not isinstance(result.structure, dict)
+        return leaf_names(inputs.call.filled(inputs.call.inputs), "input"), declared if named_by_layers else outputs
 
     def _mend_train_step(self, inputs: Inputs, forward: Graph | None) -> None:
         """Finds the losses, metrics and layers that only the train step runs, and the step's own ops."""

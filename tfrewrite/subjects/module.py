@@ -99,7 +99,7 @@ def _assembled(original: Any, functions: dict[str, Any], signatures: dict[str, A
     tf.Module.__init__(result, getattr(original, "_name", None) or "loaded")
     for name, value in vars(original).items():
         if not name.startswith("_self_") and name not in (*functions, "signatures"):
-            vars(result)[name] = value
+            tf.Module.__setattr__(result, name, value)
     vars(result).update(functions)
     if hasattr(original, "signatures"):
         result.signatures = _tf.signature_map(signatures)

@@ -1,0 +1,5 @@
+import sys
+
+from tfrewrite.cli import main
+
+sys.exit(main())

@@ -1,0 +1,25 @@
+"""Edits a converted TFLite model."""
+
+from collections.abc import Sequence
+
+from tensorflow.lite.python import schema_py_generated as schema
+from tensorflow.lite.tools import flatbuffer_utils
+
+
+def with_signature(content: bytes, key: str, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
+    """The model with a signature that gives these names to its inputs and outputs, in their order."""
+    model = flatbuffer_utils.convert_bytearray_to_object(content)
+    signature = schema.SignatureDefT()
+    signature.signatureKey, signature.subgraphIndex = key, 0
+    signature.inputs = _named(inputs, model.subgraphs[0].inputs)
+    signature.outputs = _named(outputs, model.subgraphs[0].outputs)
+    model.signatureDefs = [signature]
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def _named(names: Sequence[str], tensors: Sequence[int] | None) -> list[schema.TensorMapT]:
+    entries = []
+    for name, index in zip(names, () if tensors is None else tensors, strict=True):
+        entries.append(schema.TensorMapT())
+        entries[-1].name, entries[-1].tensorIndex = name, int(index)
+    return entries

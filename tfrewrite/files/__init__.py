@@ -1,0 +1,1 @@
+"""Reads models and example inputs from disk, and writes results there."""

@@ -1,0 +1,136 @@
+"""Loads a model from a path. The format is told from the content, whatever the name says."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.util
+import inspect
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from google.protobuf import message, text_format
+
+from tfrewrite.errors import Error, gist
+from tfrewrite.files import keras_files
+
+_SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+_CODE = re.compile(r"(?P<file>.+\.py)(:(?P<name>[^:/\\]*))?", re.IGNORECASE | re.DOTALL)
+_NOT_OUTPUTS = ("Const", "NoOp", "Placeholder", "Assert")
+
+
+def source_path(given: str | os.PathLike[str]) -> Path:
+    """The file or folder that holds the model."""
+    text = os.fspath(given)
+    code = _CODE.fullmatch(text)
+    path = Path(code["file"] if code and not os.path.exists(text) else text).expanduser()
+    return path.parent if path.name.lower() in _SAVED_MODEL_FILES and path.is_file() else path
+
+
+def load(given: str | os.PathLike[str], *, unsafe: bool = False, compiled: bool = True) -> Any:
+    """`unsafe` lets Keras load Python code from the file. `compiled` asks for its losses and metrics too."""
+    path = source_path(given)
+    if not path.exists():
+        if Path(f"{path}.index").exists():
+            raise keras_files.weights_only(path)
+        raise Error(f"{path}: there is no such file or folder.")
+    try:
+        if path.is_dir():
+            return _folder(path, unsafe, compiled)
+        if path.suffix.lower() == ".py":
+            return _from_code(path, os.fspath(given).rpartition(":")[2] if not os.path.exists(given) else "")
+        return _file(path, unsafe, compiled)
+    except OSError as error:
+        raise Error(f"{path}: can't be read: {error.strerror or gist(error)}.") from None
+
+
+def _folder(path: Path, unsafe: bool, compiled: bool) -> Any:
+    if (path / "config.json").exists() and (path / "metadata.json").exists():
+        return keras_files.load_archive(path, unsafe, compiled)
+    if not any((path / name).exists() for name in _SAVED_MODEL_FILES):
+        if (path / "checkpoint").exists() or any(path.glob("*.index")):
+            raise keras_files.weights_only(path)
+        raise Error(f"{path}: this folder has no saved_model.pb, so it is not a SavedModel.")
+    try:
+        try:
+            # An absolute path, so that no name is taken for a remote file system's.
+            return tf.saved_model.load(str(path.resolve()))
+        except ValueError as error:
+            if "tags" not in str(error):
+                raise
+            return tf.saved_model.load(str(path.resolve()), tags=[tf.saved_model.SERVING])
+    except Exception as error:
+        raise Error(
+            f"{path}: the SavedModel is damaged, cut off or incomplete; export it again. ({gist(error)})"
+        ) from None
+
+
+def _file(path: Path, unsafe: bool, compiled: bool) -> Any:
+    with path.open("rb") as file:
+        start = file.read(8)
+    if not start:
+        raise Error(f"{path}: the file is empty; save the model again.")
+    if start[4:] == b"TFL3":
+        raise Error(f"{path}: this is a converted TFLite model. Give the SavedModel or Keras file that it came from.")
+    if start.startswith(b"PK"):
+        return keras_files.load_archive(path, unsafe, compiled)
+    if start.startswith(b"\x89HDF"):
+        return keras_files.load_hdf5(path, unsafe, compiled)
+    if path.suffix.lower() == ".index" or ".data-" in path.name:
+        raise keras_files.weights_only(path)
+    return _frozen_graph(path)
+
+
+def _frozen_graph(path: Path) -> tf.Module:
+    """Its placeholders are the inputs, and the tensors that nothing reads are the outputs."""
+    definition = tf.compat.v1.GraphDef()
+    try:
+        if path.suffix.lower() == ".pbtxt":
+            text_format.Parse(path.read_bytes(), definition)
+        else:
+            definition.ParseFromString(path.read_bytes())
+    except (message.DecodeError, text_format.ParseError, UnicodeError):
+        definition.Clear()
+    if not definition.node:
+        raise Error(f"{path}: this is not a Keras file or a frozen graph, or it is cut off; save the model again.")
+    if any(node.op in ("Variable", "VariableV2", "VarHandleOp") for node in definition.node):
+        raise Error(f"{path}: the graph has variables but not their values. Give the SavedModel, or freeze it first.")
+    try:
+        whole = tf.compat.v1.wrap_function(lambda: tf.graph_util.import_graph_def(definition, name=""), [])
+        ops = whole.graph.get_operations()
+        inputs = {op.name: op.outputs[0] for op in ops if op.type == "Placeholder"}
+        unread = [op for op in ops if op.outputs and not any(y.consumers() for y in op.outputs)]
+        outputs = {op.name: op.outputs[0] for op in unread if op.type not in _NOT_OUTPUTS}
+        pruned = whole.prune(list(inputs.values()), outputs)
+        specs = [tf.TensorSpec(x.shape, x.dtype, name) for name, x in inputs.items()]
+        module = tf.Module()
+        module.signatures = {"serving_default": tf.function(lambda *x: pruned(*x)).get_concrete_function(*specs)}
+    except Exception as error:
+        raise Error(f"{path}: the graph can't be imported: {gist(error)}") from None
+    return module
+
+
+def _from_code(path: Path, name: str) -> Any:
+    """`name` is the model, or a function of no arguments that makes it."""
+    if not name:
+        raise Error(f"{path}: name the model in the file, as in {path.name}:model.")
+    spec = importlib.util.spec_from_loader(path.stem, importlib.machinery.SourceFileLoader(path.stem, str(path)))
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(path.stem, module)
+    sys.path.insert(0, str(path.resolve().parent))
+    try:
+        spec.loader.exec_module(module)
+        found = getattr(module, name, None)
+        if inspect.isfunction(found) and not inspect.signature(found).parameters:
+            found = found()
+    except (Exception, SystemExit) as error:
+        raise Error(f"{path}: running it raised {type(error).__name__}: {gist(error)}") from error
+    finally:
+        sys.path.remove(str(path.resolve().parent))
+    if found is None:
+        raise Error(f"{path}: it defines no {name!r}, or that is None.")
+    return found

@@ -1,0 +1,30 @@
+"""Lets either Keras load a saved fixed model, without importing Keras until someone else does."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import wrapt
+
+PACKAGE = "tfrewrite"
+
+
+def register(keras: Any) -> None:
+    class Fixed:
+        """What Keras finds under the name that fixed models are saved with."""
+
+        @classmethod
+        def from_config(cls, config: dict[str, Any]) -> Any:
+            from tfrewrite.subjects import keras_saving
+
+            return keras_saving.restore(config, keras)
+
+        def get_config(self) -> dict[str, Any]:
+            raise NotImplementedError("Keras registers only classes that have this method; none is ever made.")
+
+    keras.saving.register_keras_serializable(PACKAGE)(Fixed)
+
+
+def register_on_import() -> None:
+    for package in ("keras", "tf_keras"):
+        wrapt.register_post_import_hook(register, package)

@@ -1,0 +1,129 @@
+"""The class of a fixed Keras model or layer: the original's, taught to stay fixed when it is saved or compiled again.
+
+A `.keras` file holds the original's configuration and weights, and under the key "tfrewrite" how it was fixed.
+Loading builds the original and fixes it again, so the file holds no graph that could go stale.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfrewrite import registration
+from tfrewrite.errors import Error
+from tfrewrite.session import Session
+from tfrewrite.subjects.arguments import Arguments
+
+FORMAT_VERSION = 1
+_KEY = "tfrewrite"
+_HISTORY = "_tfrewrite_history"
+
+
+@dataclasses.dataclass(frozen=True)
+class History:
+    """Not a list or a dict, which Keras would track and try to save."""
+
+    fixes: tuple[dict[str, Any], ...]
+    recompile: Callable[[Any, bool], None]
+
+
+def mark(
+    twin: Any, keras: Any, session: Session, call: Arguments | None, recompile: Callable[[Any, bool], None]
+) -> None:
+    """`recompile(model, jit_was_chosen)` mends the losses and metrics that a later `compile` brings."""
+    earlier = vars(twin).get(_HISTORY)
+    fix = {
+        "target": session.target.name,
+        "select_tf_ops": tf.lite.OpsSet.SELECT_TF_OPS
+        in getattr(getattr(session.target, "spec", None), "supported_ops", ()),
+        "disable": sorted(session.rules_to_avoid()),
+        "inputs": None if call is None else _described(call.filled(call.inputs)),
+        **dataclasses.asdict(session.options),
+    }
+    vars(twin)[_HISTORY] = History((*(earlier.fixes if earlier else ()), fix), recompile)
+    if earlier is None:
+        object.__setattr__(twin, "__class__", _fixed_class(type(twin), keras))
+
+
+def restore(config: dict[str, Any], keras: Any) -> Any:
+    from tfrewrite.api import fix
+
+    config = dict(config)
+    stored = config.pop(_KEY)
+    if stored["version"] > FORMAT_VERSION:
+        raise Error(f"The model was saved in tfrewrite's format {stored['version']}; upgrade tfrewrite to load it.")
+    model = keras.saving.deserialize_keras_object({**dict(stored["original"]), "config": config})
+    for options in map(dict, stored["fixes"]):
+        target, inputs = options.pop("target"), options.pop("inputs")
+        if options.pop("select_tf_ops"):
+            target = tf.lite.TargetSpec([tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS])
+        options["disable"] = _still_installed(options["disable"])
+        model = fix(model, target, inputs=None if inputs is None else _specs(inputs), **options)
+    return model
+
+
+@functools.cache
+def _fixed_class(base: Any, keras: Any) -> type:
+    def as_original(self: Any) -> Any:
+        """Keras writes a configuration on its own only for a class that doesn't define `get_config`."""
+        view = object.__new__(base)
+        vars(view).update(vars(self))
+        return view
+
+    def get_config(self: Any) -> dict[str, Any]:
+        serialized = keras.saving.serialize_keras_object(as_original(self))
+        # As pairs, because Keras would take a dict with a "class_name" for an object to build.
+        original = [[k, v] for k, v in serialized.items() if k not in ("config", "compile_config", "shared_object_id")]
+        stored = {"version": FORMAT_VERSION, "original": original, "fixes": list(vars(self)[_HISTORY].fixes)}
+        return {**serialized["config"], _KEY: stored}
+
+    def compile(self: Any, *args: Any, **kwargs: Any) -> None:
+        base.compile(self, *args, **kwargs)
+        vars(self)[_HISTORY].recompile(self, isinstance(kwargs.get("jit_compile"), bool))
+
+    def save(self: Any, filepath: Any, *args: Any, **kwargs: Any) -> Any:
+        if os.fspath(filepath).lower().endswith((".h5", ".hdf5")) or kwargs.get("save_format") == "h5":
+            raise Error(
+                "The .h5 format can't record that a model is fixed. Save it as .keras, or save only its weights."
+            )
+        return base.save(self, filepath, *args, **kwargs)
+
+    members = {"get_config": get_config, "from_config": classmethod(lambda cls, config, **_: restore(config, keras))}
+    if issubclass(base, keras.Model):
+        members.update(compile=compile, save=save)
+    fixed = type(base)(base.__name__, (base,), {**members, "__module__": __name__, "__doc__": base.__doc__})
+    # The first call gives the class the name to save it under. The second leads that name back to the loader.
+    keras.saving.register_keras_serializable(registration.PACKAGE, "Fixed")(fixed)
+    registration.register(keras)
+    return fixed
+
+
+def _still_installed(names: list[str]) -> list[str]:
+    from tfrewrite.engine.registry import installed
+
+    return [name for name in names if any(definition.name == name for definition in installed())]
+
+
+def _described(value: Any) -> Any:
+    """Nested specs, as JSON."""
+    if isinstance(value, tf.Tensor | tf.TensorSpec):
+        return {"shape": None if value.shape.rank is None else value.shape.as_list(), "dtype": value.dtype.name}
+    if isinstance(value, dict):
+        return {"dict": [[key, _described(item)] for key, item in value.items()]}
+    if isinstance(value, list | tuple):
+        return {"list" if isinstance(value, list) else "tuple": [_described(item) for item in value]}
+    return {"value": value if isinstance(value, str | int | float) else None}
+
+
+def _specs(described: dict[str, Any]) -> Any:
+    if "dtype" in described:
+        return tf.TensorSpec(described["shape"], described["dtype"])
+    ((kind, content),) = described.items()
+    if kind == "dict":
+        return {key: _specs(item) for key, item in content}
+    return content if kind == "value" else (list if kind == "list" else tuple)(map(_specs, content))
