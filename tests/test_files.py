@@ -118,10 +118,11 @@ def test_which_keras_wrote_a_file_is_told_from_its_content(lib, name, tmp_path):
     assert_close(fixed(IMAGES), model(IMAGES))
 
 
-def test_tensorflow_1_models(run, tmp_path):
+@pytest.mark.parametrize("resource", [False, True])
+def test_tensorflow_1_models(run, tmp_path, resource):
     with tf.Graph().as_default(), v1.Session() as session:
         x = v1.placeholder(tf.float32, [None, 3], "in/x")
-        y = tf.cosh(x * v1.get_variable("w", initializer=0.5, use_resource=False), name="y")
+        y = tf.cosh(x * v1.get_variable("w", initializer=0.5, use_resource=resource), name="y")
         session.run(v1.global_variables_initializer())
         v1.saved_model.simple_save(session, str(tmp_path / "v1"), {"x": x}, {"y": y})
         frozen = v1.graph_util.convert_variables_to_constants(session, session.graph_def, ["y"])

@@ -8,7 +8,7 @@ from tfrewrite.errors import Decline, Error, MismatchError, UnsupportedError
 from tfrewrite.report import Finding, Report
 
 if TYPE_CHECKING:
-    from tfrewrite.api import check, explain, fix, to_tflite
+    from tfrewrite.api import check, explain, fix, freeze, to_tflite
     from tfrewrite.authoring import compatible
     from tfrewrite.engine.rule import rule, translates
 
@@ -23,6 +23,7 @@ __all__ = [
     "compatible",
     "explain",
     "fix",
+    "freeze",
     "rule",
     "to_tflite",
     "translates",
@@ -34,6 +35,7 @@ _HOMES = {
     "compatible": "authoring",
     "explain": "api",
     "fix": "api",
+    "freeze": "api",
     "to_tflite": "api",
     "rule": "engine.rule",
     "translates": "engine.rule",

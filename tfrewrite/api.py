@@ -109,6 +109,27 @@ def to_tflite(subject: Any, inputs: Any = None, target: Any = "tflite", **option
     return tflite_model.convert(fixed, session_of(fixed), {k: v for k, v in converter_options.items() if v})
 
 
+def freeze(source: Any, folder: str | os.PathLike[str], *, steps: int | None = None, overwrite: bool = False) -> Any:
+    """Writes one epoch of `source` to files in `folder`, and returns a dataset that reads them with no Python.
+
+    This is the way out for sources that `fix` can't translate. Every epoch of the result is the same, so random
+    augmentation is frozen; `explain` warns if two passes over the source differed.
+
+    Args:
+        source: A Keras `Sequence` or `PyDataset`, a generator, a generator function or a dataset. None reads what
+            an earlier call wrote.
+        folder: Where the files go. Other files in it are left alone.
+        steps: The most batches to write. A source with no length needs it.
+        overwrite: Whether to replace batches that were frozen there before.
+    """
+    from tfrewrite.subjects import data_freeze
+
+    session = _session(targets.resolve("tpu"), Options())
+    frozen = data_freeze.freeze(source, folder, steps, overwrite, session)
+    vars(frozen)[_SESSION] = session
+    return frozen
+
+
 def session_of(fixed: Any) -> Session:
     session = getattr(fixed, "__dict__", {}).get(_SESSION)
     if session is None:

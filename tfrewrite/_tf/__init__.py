@@ -33,7 +33,6 @@ FuncGraph = func_graph.FuncGraph
 TrackableReference = trackable.TrackableReference
 TRACKING_WRAPPERS = (data_structures.ListWrapper, data_structures._DictWrapper, data_structures._TupleWrapper)
 flatten_with_paths = nest.flatten_with_tuple_paths
-signature_map = signature_serialization.create_signature_map
 
 # Graphs
 
@@ -235,6 +234,11 @@ def parameter_name(name: str) -> str:
     return str(function_type.sanitize_arg_name(name))
 
 
+def signature_map(signatures: Mapping[str, Any]) -> Any:
+    """What a loaded SavedModel has as `signatures`."""
+    return signature_serialization.create_signature_map(signature_serialization.canonicalize_signatures(signatures)[0])
+
+
 def must_compile(concrete: Any) -> bool:
     attribute = concrete.function_def.attr.get("_XlaMustCompile")
     return bool(attribute and attribute.b)
@@ -249,6 +253,17 @@ class Callback:
     eager: bool
     #: For the callback that a tape adds to differentiate a `py_function`, the token of that function.
     gradient_of: str | None = None
+
+
+def owns_callback(op: tf.Operation, token: str) -> bool:
+    """Tokens are only numbered, so one from a loaded model may name an unrelated function of this process."""
+    callback, graph = script_ops._py_funcs.get(token), op.graph
+    while callback is not None and graph is not None:
+        for owner in (graph, *(getattr(function, "_cached_graph", None) for function in graph._functions.values())):
+            if any(used is callback for used in getattr(owner, "_py_funcs_used_in_graph", ())):
+                return True
+        graph = graph.outer_graph if isinstance(graph, FuncGraph) else None
+    return False
 
 
 def find_callback(token: str) -> Callback | None:

@@ -56,12 +56,16 @@ class Node:
 
     @functools.cached_property
     def raw_attrs(self) -> dict[str, Any]:
-        return dict(self.op.node_def.attr)
+        attrs = dict(self.op.node_def.attr)
+        if "token" in attrs and not _tf.owns_callback(self.op, attrs["token"].s.decode()):
+            attrs["token"] = _tf.AttrValue(s=b"lost")
+        return attrs
 
     @functools.cached_property
     def attrs(self) -> dict[str, Any]:
         """The op's declared attributes as Python values, with text as `str`."""
-        return {a.name: _decoded(self.op.get_attr(a.name)) for a in _tf.op_def(self.type).attr}
+        attrs = {a.name: _decoded(self.op.get_attr(a.name)) for a in _tf.op_def(self.type).attr}
+        return {**attrs, "token": self.raw_attrs["token"].s.decode()} if "token" in attrs else attrs
 
     @functools.cached_property
     def kind(self) -> tuple[Any, ...]:

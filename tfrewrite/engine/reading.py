@@ -186,9 +186,7 @@ def _in_order(source: _tf.FuncGraph, done: set[tf.Operation]) -> Iterator[tf.Ope
                 stack.pop()
                 continue
             if op.type in _CYCLES:
-                raise Error(
-                    f"{op.name} is part of a TensorFlow 1 loop. Export the model again with TensorFlow 2's control flow."
-                )
+                raise Error(f"{op.name} is in a TensorFlow 1 loop. Export the model again with TensorFlow 2.")
             missing = [other for other in (*(t.op for t in op.inputs), *op.control_inputs) if other not in done]
             if missing:
                 stack.extend(reversed(missing))

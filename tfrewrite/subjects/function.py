@@ -101,7 +101,11 @@ class FixedFunction:
             # Each replica has its own variables, so one graph can't serve them all.
             return self._session.call_mended(lambda: self._call(*args, **kwargs))
         if arguments.key not in self._graphs:
-            self._session.settle(lambda: self._mend(arguments, (), wrap_errors=False))
+            try:
+                self._session.settle(lambda: self._mend(arguments, (), wrap_errors=False))
+            except BaseException:
+                self._graphs.pop(arguments.key, None)
+                raise
         graph, _ = self._graphs[arguments.key]
         if graph is None:
             return self._call(*args, **kwargs)
@@ -122,9 +126,8 @@ class FixedFunction:
         program = Program(graph, samples, name=self._source.name)
         outcome = self._session.mend(program)
         self._session.confirm(program, outcome)
-        if self._session.ledger.error() is None or not self._session.options.strict:
-            # The arguments are kept so that the ids in their key stay theirs.
-            self._graphs[arguments.key] = outcome.graph if outcome.changes else None, arguments
+        # The arguments are kept so that the ids in their key stay theirs.
+        self._graphs[arguments.key] = outcome.graph if outcome.changes else None, arguments
         return program, outcome.graph
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -48,6 +49,9 @@ def mark(
     vars(twin)[_HISTORY] = History((*(earlier.fixes if earlier else ()), fix), recompile)
     if earlier is None:
         object.__setattr__(twin, "__class__", _fixed_class(type(twin), keras))
+    if isinstance(twin, keras.Model):
+        # On the instance, because Keras doesn't compile a loaded model whose class has a `compile` of its own.
+        vars(twin)["compile"] = types.MethodType(_compile, twin)
 
 
 def restore(config: dict[str, Any], keras: Any) -> Any:
@@ -67,6 +71,11 @@ def restore(config: dict[str, Any], keras: Any) -> Any:
     return model
 
 
+def _compile(model: Any, *args: Any, **kwargs: Any) -> None:
+    type(model).compile(model, *args, **kwargs)
+    vars(model)[_HISTORY].recompile(model, isinstance(kwargs.get("jit_compile"), bool))
+
+
 @functools.cache
 def _fixed_class(base: Any, keras: Any) -> type:
     def as_original(self: Any) -> Any:
@@ -82,10 +91,6 @@ def _fixed_class(base: Any, keras: Any) -> type:
         stored = {"version": FORMAT_VERSION, "original": original, "fixes": list(vars(self)[_HISTORY].fixes)}
         return {**serialized["config"], _KEY: stored}
 
-    def compile(self: Any, *args: Any, **kwargs: Any) -> None:
-        base.compile(self, *args, **kwargs)
-        vars(self)[_HISTORY].recompile(self, isinstance(kwargs.get("jit_compile"), bool))
-
     def save(self: Any, filepath: Any, *args: Any, **kwargs: Any) -> Any:
         if os.fspath(filepath).lower().endswith((".h5", ".hdf5")) or kwargs.get("save_format") == "h5":
             raise Error(
@@ -95,7 +100,7 @@ def _fixed_class(base: Any, keras: Any) -> type:
 
     members = {"get_config": get_config, "from_config": classmethod(lambda cls, config, **_: restore(config, keras))}
     if issubclass(base, keras.Model):
-        members.update(compile=compile, save=save)
+        members["save"] = save
     fixed = type(base)(base.__name__, (base,), {**members, "__module__": __name__, "__doc__": base.__doc__})
     # The first call gives the class the name to save it under. The second leads that name back to the loader.
     keras.saving.register_keras_serializable(registration.PACKAGE, "Fixed")(fixed)
