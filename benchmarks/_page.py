@@ -1,0 +1,48 @@
+"""docs/benchmarks.md, and the tables in it."""
+
+import inspect
+import os
+import platform
+import re
+from collections.abc import Iterable, Sequence
+from importlib import metadata
+from pathlib import Path
+
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+_PACKAGES = ("tensorflow", "keras", "ai-edge-litert", "numpy", "scipy", "scikit-learn")
+
+
+def sections() -> list[str]:
+    return sorted(path.stem for path in Path(__file__).parent.glob("[!_]*.py"))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(str(cell).replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def folded(summary: str, text: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{text}\n\n</details>"
+
+
+def write(name: str, description: str, tables: str, page: Path = PAGE) -> None:
+    """Replaces what lies between the section's markers. A new section goes to the end."""
+    heading, _, text = inspect.cleandoc(description).partition("\n")
+    parts = [f"## {heading.rstrip('.')}", text.strip(), tables.strip(), f"`python -m benchmarks {name}`: {_machine()}."]
+    begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"
+    section = f"{begin}\n" + "\n\n".join(filter(None, parts)) + f"\n{end}"
+    old = page.read_text(encoding="utf-8")
+    new, found = re.subn(f"{begin}.*?{end}", lambda _: section, old, flags=re.S)
+    page.write_text(new if found else f"{old}\n{section}\n", encoding="utf-8")
+
+
+def _machine() -> str:
+    versions = [f"{name} {found.version}" for name in _PACKAGES for found in metadata.distributions(name=name)]
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return f"{_processor()}, {cores} cores; Python {platform.python_version()}, {', '.join(versions)}"
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"^model name\s*: (.*)", info.read_text(), re.M) if info.exists() else None
+    return named[1] if named else platform.processor() or platform.machine()
