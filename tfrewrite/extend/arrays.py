@@ -14,8 +14,21 @@ A translation is a plain TensorFlow function with the library call's own signatu
 - Both sides of an `if` on data are computed, so it should give some value, not fail, on data that the library rejects.
 """
 
-from tfrewrite.lift import lift
+from tfrewrite.lift.bounds import capacity
+from tfrewrite.lift.callback import lift
 from tfrewrite.lift.context import host, on_host, raises
 from tfrewrite.lift.masked import Masked, asarray, elementwise
+from tfrewrite.lift.ops import forward_callback, lift_callback
 
-__all__ = ["Masked", "asarray", "elementwise", "host", "lift", "on_host", "raises"]
+__all__ = [
+    "Masked",
+    "asarray",
+    "capacity",
+    "elementwise",
+    "forward_callback",
+    "host",
+    "lift",
+    "lift_callback",
+    "on_host",
+    "raises",
+]

@@ -32,6 +32,7 @@ def raises(condition: Any, exception: type[BaseException], message: str) -> None
     """Says that the library raises where `condition`, a bool or a scalar tensor, is true. Then carry on.
 
     A `try` in the callback catches it. If none does, the callback's float results are NaN there.
+    With `tfrewrite.Decline` as the exception, it says that the translation doesn't cover such data.
     Call it outside `tf.cond` and `tf.while_loop`.
     """
     found = _raised.get()

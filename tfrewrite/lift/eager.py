@@ -9,3 +9,10 @@ from tfrewrite import _tf
 def traceable(function: Callable[..., Any]) -> Callable[..., Any]:
     """The user's function, loss or layer `call`, ready to be called inside a trace."""
     return _tf.with_autograph(function)
+
+
+class EagerCall:
+    """A call that runs only eagerly, as the function of a callback op."""
+
+    def translated(self, inputs: Any, target: str) -> Any:
+        raise NotImplementedError

@@ -1,0 +1,157 @@
+"""Translates one call of a Python function, from tensors to tensors."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrewrite.engine import registry
+from tfrewrite.engine.rule import Translation, note
+from tfrewrite.errors import Decline
+from tfrewrite.lift import calls, containers
+from tfrewrite.lift.branching import followed, join, select_data, taken
+from tfrewrite.lift.context import host, on_host
+from tfrewrite.lift.frames import captured
+from tfrewrite.lift.library import Library
+from tfrewrite.lift.masked import Masked, asarray
+from tfrewrite.lift.state import Run, all_of, run
+from tfrewrite.lift.values import (
+    Array,
+    Choice,
+    Dict,
+    Items,
+    Kind,
+    List,
+    StandIn,
+    Variable,
+    data_of,
+    describe,
+    is_numeric,
+    rebuilt,
+)
+
+_MAX_NAMED = 8
+
+
+def lift(
+    function: Callable[..., Any],
+    *arguments: Any,
+    eager: bool = False,
+    dtypes: Sequence[tf.DType] | None = None,
+    target: str = "xla",
+) -> Any:
+    """What a Python function returns, as tensors. Raises `Decline`, and never runs the function's effects.
+
+    It sees tensors among the arguments as NumPy arrays, or with `eager` as the tensors that `py_function` gives.
+    With `dtypes` the result is a list of one tensor for each, as a callback op makes of what its function returns.
+    """
+    with host() if target == "host" else contextlib.nullcontext():
+        return translate(function, arguments, {}, Kind.TENSOR if eager else Kind.NUMPY, target, dtypes)
+
+
+def translate(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    kind: Kind,
+    target: str,
+    dtypes: Sequence[tf.DType] | None = None,
+) -> Any:
+    state = Run(Library(registry.current().all(Translation)), target)
+    with state.active():
+        state.failed = Variable("failed", False)
+        given = _argument(tuple(args), kind), _argument(kwargs, kind).get()
+        paths = followed(lambda: calls.call(function, *given[0], **given[1]))
+        raised = taken(0, "raise")
+        if not paths:
+            error = raised[0].value
+            raise Decline(f"with inputs of these shapes and dtypes it always raises {type(error).__name__}: {error}")
+        value = join(paths)
+        failed = [all_of(path.facts) for path in raised]
+        failed += [] if state.failed.get() is False else [asarray(data_of(state.failed.get()))]
+        state.facts = ()
+        result = _result(value) if dtypes is None else _outputs(value, dtypes)
+    if state.fixed:
+        names = [f"`{name}`" for name in dict.fromkeys(state.fixed)]
+        listed = ", ".join(names[:_MAX_NAMED]) + (" and others" if len(names) > _MAX_NAMED else "")
+        note(f"the callback reads Python state, whose value is now fixed: {listed}")
+    errors = sorted({*state.failures, *(type(path.value).__name__ for path in raised)})
+    return _poisoned(result, tf.reduce_any(tf.stack(failed)), " or ".join(errors)) if failed else result
+
+
+def _argument(value: Any, kind: Kind) -> Any:
+    if isinstance(value, tf.Tensor):
+        floats = kind == Kind.NUMPY and (value.dtype.is_floating or value.dtype.is_complex)
+        return Array(tf.stop_gradient(value) if floats else tf.identity(value), kind)
+    if isinstance(value, tuple):
+        return rebuilt(value, (_argument(item, kind) for item in value))
+    if isinstance(value, list):
+        return List([_argument(item, kind) for item in value])
+    if isinstance(value, dict):
+        return Dict({key: _argument(item, kind) for key, item in value.items()})
+    return captured(value, "an argument", noted=False)
+
+
+def _outputs(value: Any, dtypes: Sequence[tf.DType]) -> list[tf.Tensor]:
+    if not dtypes:
+        return []
+    if isinstance(value, Choice):
+        return [_either(value.test, *pair) for pair in zip(_outputs(value.yes, dtypes), _outputs(value.no, dtypes))]
+    # TensorFlow takes a list as one item for each output, and drops the items that are left over.
+    parts = [containers.items(value).at(i) for i in range(len(dtypes))] if isinstance(value, tuple | List) else [value]
+    if len(parts) < len(dtypes):
+        raise Decline(f"it returns one value where {len(dtypes)} are declared")
+    return [_tensor(part, dtype) for part, dtype in zip(parts, dtypes)]
+
+
+def _result(value: Any) -> Any:
+    if isinstance(value, Choice):
+        return tf.nest.map_structure(lambda a, b: _either(value.test, a, b), _result(value.yes), _result(value.no))
+    if isinstance(value, tuple):
+        return rebuilt(value, map(_result, value))
+    if isinstance(value, List) and value.static:
+        return list(map(_result, value.get()))
+    if isinstance(value, Dict):
+        return {key: _result(item) for key, item in value.get().items()}
+    return None if value is None else _tensor(value, None)
+
+
+def _tensor(value: Any, dtype: tf.DType | None) -> tf.Tensor:
+    if isinstance(value, Choice):
+        return _either(value.test, _tensor(value.yes, dtype), _tensor(value.no, dtype))
+    if isinstance(value, List | tuple | Items):
+        data = containers.to_array(List(containers.entries(value)))
+    elif isinstance(value, StandIn) and hasattr(value.value, "__tf_tensor__"):
+        data = value.value
+    elif is_numeric(value) or isinstance(value, str | bytes):
+        data = data_of(value)
+    else:
+        raise Decline(f"it returns {'None' if value is None else 'a ' + describe(value)} where a tensor is declared")
+    data = asarray(data, dtype)
+    return tf.boolean_mask(data.values, data.mask) if isinstance(data, Masked) else data
+
+
+def _either(test: tf.Tensor, yes: tf.Tensor, no: tf.Tensor) -> tf.Tensor:
+    if not yes.shape.is_compatible_with(no.shape):
+        if not run().dynamic_shapes:
+            raise Decline(f"it returns the shape {yes.shape} or {no.shape} depending on the data, which XLA can't do")
+        return tf.cond(test, lambda: yes, lambda: tf.cast(no, yes.dtype))
+    return select_data(test, yes, tf.cast(no, yes.dtype))
+
+
+def _poisoned(result: Any, failed: tf.Tensor, errors: str) -> Any:
+    """An accelerator can't raise, so a result that Python would not have given is made NaN."""
+    if on_host():
+        with tf.control_dependencies([tf.debugging.Assert(~failed, [f"The callback fails on this input. {errors}"])]):
+            return tf.nest.map_structure(lambda x: x if x is None else tf.identity(x), result)
+    if errors:
+        note(f"on inputs for which the callback raises {errors}, the graph can't raise: its float results are NaN")
+
+    def poisoned(x: Any) -> Any:
+        return tf.where(failed, tf.constant(np.nan, x.dtype), x) if x is not None and x.dtype.is_floating else x
+
+    return tf.nest.map_structure(poisoned, result)

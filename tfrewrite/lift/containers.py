@@ -1,0 +1,226 @@
+"""Lists, sets and dicts whose contents may depend on the data, and what loops run over."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrewrite.errors import Decline
+from tfrewrite.lift import calls, operators, subscripts
+from tfrewrite.lift.branching import for_each_choice, full_mask, throw
+from tfrewrite.lift.masked import Masked, asarray, dims
+from tfrewrite.lift.state import run
+from tfrewrite.lift.values import (
+    PLAIN,
+    Array,
+    Block,
+    Choice,
+    Column,
+    Data,
+    Dict,
+    Items,
+    Kind,
+    List,
+    Maybe,
+    Set,
+    attached,
+    common_dtype,
+    describe,
+    integer,
+    is_constant,
+    is_numeric,
+    kind_of,
+    rebuilt,
+    settled,
+    unmasked,
+    wrap,
+)
+
+_MAX_SPELLED_OUT = 256
+
+
+def items(value: Any) -> Items:
+    if isinstance(value, Items):
+        return value
+    if isinstance(value, range):
+        at = lambda i: value[i] if isinstance(i, int) else integer(value.start + i * value.step)
+        return Items(len(value), at)
+    if isinstance(value, Array):
+        return _rows(value)
+    if isinstance(value, List) and not value.static:
+        return _block_items(to_block(value.get()))
+    if not isinstance(value, List | Dict | tuple | str | bytes):
+        throw(TypeError(f"a {describe(value)} can't be looped over"))
+    known = tuple(value.get() if isinstance(value, List | Dict) else value)
+    at = lambda i: known[i] if isinstance(i, int) else _block_items(to_block(known)).at(i)
+    return Items(len(known), at, all(is_numeric(item) or isinstance(item, tuple | List) for item in known))
+
+
+def length(value: Any) -> Any:
+    if isinstance(value, List) and not value.static:
+        sizes = [_count(entry) for entry in value.get()]
+        return integer(
+            sum(size for size in sizes if isinstance(size, int)) + sum(s for s in sizes if not isinstance(s, int))
+        )
+    if isinstance(value, Array) and value.rank == 0 and value.dtype == tf.string:
+        return integer(tf.strings.length(value.read()))
+    return integer(items(value).length)
+
+
+def unpacked(value: Any, count: int | None = None) -> Sequence[Any]:
+    """The items one by one. `count` is how many the code expects."""
+    if isinstance(value, Choice):
+        return for_each_choice(lambda side: tuple(unpacked(side, count)))(value)
+    found = items(value)
+    if not isinstance(found.length, int) and count is None:
+        raise Decline(f"it needs the items of a {describe(value)} one by one, and their number is not known")
+    return [found.at(i) for i in range(found.length if isinstance(found.length, int) else count or 0)]
+
+
+def entries(value: Any) -> Sequence[Any]:
+    """The entries of `list(value)`."""
+    if isinstance(value, List):
+        return value.get()
+    if isinstance(value, Array) and value.rank and not is_constant(value.read()):
+        data = attached(value)
+        rows, mask = (data.values, data.mask) if isinstance(data, Masked) else (data, None)
+        return [Block(Column(rows, value.kind), mask)]
+    found = items(value)
+    if isinstance(found.length, int) and (isinstance(value, range) or found.length <= _MAX_SPELLED_OUT):
+        return unpacked(found)
+    return calls.mapped(lambda item: item, found).get()
+
+
+def to_block(parts: Sequence[Any]) -> Block:
+    """A list's entries as one."""
+    blocks: list[Block] = []
+    waiting: list[Any] = []
+    for entry in [*parts, None]:
+        if waiting and (entry is None or isinstance(entry, Block)):
+            blocks.append(_stacked(waiting))
+            waiting = []
+        if entry is not None:
+            (blocks if isinstance(entry, Block) else waiting).append(entry)
+    if not blocks or any(entry is None for entry in parts):
+        raise Decline("a list that is empty, or holds None, can't be a tensor")
+    if len(blocks) == 1:
+        return blocks[0]
+    mask = tf.concat(list(map(full_mask, blocks)), 0) if any(block.mask is not None for block in blocks) else None
+    return Block(tf.nest.map_structure(_concatenated, *(block.columns for block in blocks), check_types=False), mask)
+
+
+def to_array(value: Any) -> Data:
+    """The contents of `np.array(value)`, for a list."""
+    if isinstance(value, List) and not value.get():
+        return tf.zeros([0], tf.float64)
+    block = to_block(entries(value))
+    rows = _side_by_side(block.columns).rows
+    return rows if block.mask is None else Masked(rows, block.mask)
+
+
+def to_set(value: Any) -> Set:
+    found = entries(value)
+    if all(is_key(entry) for entry in found):
+        return Set(set(found))
+    distinct = calls.call(np.unique, List(found))
+    return Set(entries(distinct))
+
+
+def is_key(value: Any) -> bool:
+    return all(map(is_key, value)) if isinstance(value, tuple) else isinstance(value, PLAIN)
+
+
+def key(value: Any) -> Any:
+    value = settled(value)
+    if not is_key(value):
+        raise Decline("it makes a dict whose keys depend on the data; use an array, or np.bincount to count")
+    return value
+
+
+@for_each_choice
+def contains(container: Any, item: Any) -> Any:
+    if isinstance(container, str | bytes) or (isinstance(container, Array) and container.rank == 0):
+        plain = isinstance(container, PLAIN) and isinstance(item, PLAIN)
+        return item in container if plain else calls.call(str.__contains__, container, item)
+    if isinstance(container, Array):
+        return calls.call(bool, calls.call(np.any, operators.compare(container, item, name="Eq")))
+    found = entries(container)
+    if is_key(item) and all(map(is_key, found)):
+        return item in found
+    if not found:
+        return False
+    if isinstance(item, tuple):
+        same = calls.call(np.all, calls.call(np.equal, List(found), List(item)), axis=-1)
+    else:
+        same = calls.call(np.equal, wrap(to_array(List(found))), item)
+    return calls.call(bool, calls.call(np.any, same))
+
+
+def _rows(array: Array) -> Items:
+    data = array.read()
+    if array.rank == 0:
+        throw(TypeError("a single number has no length, and can't be looped over"))
+    if isinstance(data, Masked):
+        return _block_items(to_block(entries(array)))
+    size = len(data) if is_constant(data) else dims(data)[0]
+    return Items(size, lambda i: subscripts.row(array, i))
+
+
+def _block_items(block: Block) -> Items:
+    size = block.size
+    if block.mask is not None:
+        mask = block.mask
+        order = Masked(tf.range(size), mask).compacted().values
+        block, size = block.map(lambda rows: tf.gather(rows, order)), tf.reduce_sum(tf.cast(mask, tf.int32))
+
+    def at(position: Any) -> Any:
+        run().operation()
+        return tf.nest.map_structure(lambda c: wrap(tf.gather(c.rows, position), c.kind), block.columns)
+
+    return Items(size, at)
+
+
+def _count(entry: Any) -> Any:
+    if isinstance(entry, Block):
+        return entry.size if entry.mask is None else tf.reduce_sum(tf.cast(entry.mask, tf.int32))
+    return tf.cast(entry.present, tf.int32) if isinstance(entry, Maybe) else 1
+
+
+def _stacked(parts: Sequence[Any]) -> Block:
+    mask = None
+    if any(isinstance(entry, Maybe) for entry in parts):
+        mask = tf.stack([entry.present if isinstance(entry, Maybe) else True for entry in parts])
+    return Block(_columns([entry.value if isinstance(entry, Maybe) else entry for entry in parts]), mask)
+
+
+def _columns(values: Sequence[Any]) -> Any:
+    if all(isinstance(value, tuple) and len(value) == len(values[0]) for value in values):
+        return rebuilt(values[0], map(_columns, zip(*values)))
+    if all(isinstance(value, PLAIN) and value is not None for value in values):
+        return Column(asarray(list(values)), max(map(kind_of, values)))
+    parts = []
+    for value in values:
+        if not is_numeric(value) and not isinstance(value, List | tuple | str | bytes):
+            what = "value whose shape or type depends on the data" if isinstance(value, Choice) else describe(value)
+            raise Decline(f"a list that holds a {what} can't be a tensor")
+        data = to_array(value) if isinstance(value, List | tuple) else attached(value)
+        parts.append(Column(unmasked(data, "it stacks or collects")[None], kind_of(value)))
+    return _concatenated(*parts)
+
+
+def _concatenated(*columns: Column, axis: int = 0) -> Column:
+    # A Python float in a list is a float64, unless tensors are there to say otherwise.
+    kind = max(column.kind for column in columns)
+    dtype = common_dtype([(c.rows.dtype, c.kind if kind == Kind.TENSOR else Kind.NUMPY) for c in columns])
+    if not all(column.rows.shape[1:].is_compatible_with(columns[0].rows.shape[1:]) for column in columns):
+        raise Decline("the items of a list differ in shape, so it can't be a tensor")
+    return Column(tf.concat([asarray(column.rows, dtype) for column in columns], axis), kind)
+
+
+def _side_by_side(columns: Any) -> Column:
+    if isinstance(columns, Column):
+        return columns
+    return _concatenated(*(Column(c.rows[:, None], c.kind) for c in map(_side_by_side, columns)), axis=1)

@@ -1,0 +1,178 @@
+"""Evaluates the expressions of a callback's source."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gast
+import tensorflow as tf
+
+from tfrewrite.errors import Decline
+from tfrewrite.lift import attributes, calls, containers, loops, operators, source, statements, subscripts, text
+from tfrewrite.lift.branching import branch
+from tfrewrite.lift.frames import Closure, Frame
+from tfrewrite.lift.state import run
+from tfrewrite.lift.values import Dict, List
+
+
+def evaluate(node: Any, frame: Frame) -> Any:
+    run().step()
+    rule = _RULES.get(type(node))
+    if rule is None:
+        raise Decline(f"`{source.text(node)}` is a kind of expression that can't be translated")
+    return rule(node, frame)
+
+
+def condition(node: Any, frame: Frame) -> bool | tf.Tensor:
+    """An expression's truth. `and`, `or` and `not` work on truths here, whatever their operands are."""
+    if isinstance(node, gast.UnaryOp) and isinstance(node.op, gast.Not):
+        test = condition(node.operand, frame)
+        return tf.logical_not(test) if isinstance(test, tf.Tensor) else not test
+    if isinstance(node, gast.BoolOp):
+        return operators.truth(_short_circuit(node, lambda part: operators.boolean(condition(part, frame))))
+    return operators.truth(evaluate(node, frame))
+
+
+def closure(node: Any, frame: Frame) -> Closure:
+    named = zip(node.args.kwonlyargs, node.args.kw_defaults)
+    keyword_defaults = {name.id: evaluate(default, frame) for name, default in named if default is not None}
+    return Closure(node, frame, frame.file, [evaluate(d, frame) for d in node.args.defaults], keyword_defaults)
+
+
+def _short_circuit(node: Any, value_of: Callable[[Any], Any], position: int = 0) -> Any:
+    value = value_of(node.values[position])
+    if position == len(node.values) - 1:
+        return value
+    sides = (lambda: _short_circuit(node, value_of, position + 1), lambda: value)
+    return branch(operators.truth(value), *(sides if isinstance(node.op, gast.And) else sides[::-1]))
+
+
+def _compare(node: Any, frame: Frame) -> Any:
+    def chain(left: Any, position: int) -> Any:
+        right = evaluate(node.comparators[position], frame)
+        result = operators.compare(left, right, name=type(node.ops[position]).__name__)
+        if position == len(node.ops) - 1:
+            return result
+        return branch(operators.truth(result), lambda: chain(right, position + 1), lambda: result)
+
+    return chain(evaluate(node.left, frame), 0)
+
+
+def _entries(nodes: Sequence[Any], frame: Frame, spread: Callable[[Any], Any] = containers.unpacked) -> list[Any]:
+    items: list[Any] = []
+    for node in nodes:
+        items += spread(evaluate(node.value, frame)) if isinstance(node, gast.Starred) else [evaluate(node, frame)]
+    return items
+
+
+def _call(node: Any, frame: Frame) -> Any:
+    function = evaluate(node.func, frame)
+    if function is super and not node.args:
+        return attributes.Super(frame.load("__class__"), frame.load(source.parameters(frame.node)[0]))
+    if calls.only_reports(function):
+        return None
+    args, kwargs = _entries(node.args, frame), {}
+    for keyword in node.keywords:
+        value = evaluate(keyword.value, frame)
+        kwargs.update(value.get() if keyword.arg is None else {keyword.arg: value})
+    with statements.located(node, frame):
+        return calls.call(function, *args, **kwargs)
+
+
+def _dict(node: Any, frame: Frame) -> Dict:
+    found = {}
+    for key, value in zip(node.keys, node.values):
+        if key is None:
+            found.update(evaluate(value, frame).get())
+        else:
+            found[containers.key(evaluate(key, frame))] = evaluate(value, frame)
+    return Dict(found)
+
+
+def _comprehension(node: Any, frame: Frame) -> Any:
+    targets = {name.id for part in node.generators for name in source.names_in(part.target)}
+    inner = Frame(targets, frame, frame.node, frame.file)
+    result: Any = Dict({}) if isinstance(node, gast.DictComp) else List()
+
+    def add() -> None:
+        if isinstance(result, Dict):
+            result.put(containers.key(evaluate(node.key, inner)), evaluate(node.value, inner))
+        else:
+            result.extend([evaluate(node.elt, inner)])
+
+    def filtered(tests: Sequence[Any], then: Callable[[], None]) -> None:
+        if tests:
+            branch(condition(tests[0], inner), lambda: filtered(tests[1:], then))
+        else:
+            then()
+
+    def generate(position: int) -> None:
+        if position == len(node.generators):
+            return add()
+        part = node.generators[position]
+
+        def body(item: Any) -> None:
+            statements.assign(part.target, item, inner)
+            filtered(part.ifs, functools.partial(generate, position + 1))
+
+        own = {inner.variables[name.id] for p in node.generators[position:] for name in source.names_in(p.target)}
+        loops.for_each(evaluate(part.iter, inner if position else frame), body, loops.Liveness(dead=own))
+
+    generate(0)
+    return containers.to_set(result) if isinstance(node, gast.SetComp) else result
+
+
+def _named(node: Any, frame: Frame) -> Any:
+    value = evaluate(node.value, frame)
+    frame.store(node.target.id, value)
+    return value
+
+
+def _yield(node: Any, frame: Frame) -> None:
+    assert frame.yielded is not None
+    value = None if node.value is None else evaluate(node.value, frame)
+    frame.yielded.extend(containers.entries(value) if isinstance(node, gast.YieldFrom) else [value])
+
+
+def _formatted(node: Any, frame: Frame) -> Any:
+    spec = "" if node.format_spec is None else evaluate(node.format_spec, frame)
+    return text.formatted(evaluate(node.value, frame), spec, node.conversion)
+
+
+def _slice(node: Any, frame: Frame) -> slice:
+    return slice(*(None if part is None else evaluate(part, frame) for part in (node.lower, node.upper, node.step)))
+
+
+_RULES: dict[type, Callable[[Any, Frame], Any]] = {
+    gast.Constant: lambda node, frame: node.value,
+    gast.Name: lambda node, frame: frame.load(node.id),
+    gast.Attribute: lambda node, frame: attributes.get(evaluate(node.value, frame), node.attr, label=source.text(node)),
+    gast.Subscript: lambda node, frame: subscripts.get(evaluate(node.value, frame), evaluate(node.slice, frame)),
+    gast.Slice: _slice,
+    gast.BinOp: lambda node, frame: operators.binary(
+        evaluate(node.left, frame), evaluate(node.right, frame), name=type(node.op).__name__
+    ),
+    gast.UnaryOp: lambda node, frame: operators.unary(evaluate(node.operand, frame), name=type(node.op).__name__),
+    gast.BoolOp: lambda node, frame: _short_circuit(node, lambda part: evaluate(part, frame)),
+    gast.Compare: _compare,
+    gast.IfExp: lambda node, frame: branch(
+        condition(node.test, frame), lambda: evaluate(node.body, frame), lambda: evaluate(node.orelse, frame)
+    ),
+    gast.Call: _call,
+    gast.Lambda: closure,
+    gast.Tuple: lambda node, frame: tuple(_entries(node.elts, frame)),
+    gast.List: lambda node, frame: List(_entries(node.elts, frame, containers.entries)),
+    gast.Set: lambda node, frame: containers.to_set(List(_entries(node.elts, frame))),
+    gast.Dict: _dict,
+    gast.ListComp: _comprehension,
+    gast.SetComp: _comprehension,
+    gast.DictComp: _comprehension,
+    gast.GeneratorExp: _comprehension,
+    gast.NamedExpr: _named,
+    gast.Yield: _yield,
+    gast.YieldFrom: _yield,
+    gast.JoinedStr: lambda node, frame: text.joined([evaluate(part, frame) for part in node.values]),
+    gast.FormattedValue: _formatted,
+}

@@ -1,0 +1,230 @@
+"""Python's operators: by NumPy's rules for arrays, TensorFlow's for tensors, and Python's for its own numbers."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrewrite.errors import Decline
+from tfrewrite.lift import attributes, calls, containers, text
+from tfrewrite.lift.branching import checked, fail, for_each_choice, natively, throw
+from tfrewrite.lift.masked import Masked, asarray, elementwise
+from tfrewrite.lift.state import known, run
+from tfrewrite.lift.values import (
+    PLAIN,
+    Array,
+    Dict,
+    Instance,
+    Items,
+    Kind,
+    List,
+    Set,
+    Shape,
+    StandIn,
+    attached,
+    data_of,
+    describe,
+    is_constant,
+    is_numeric,
+    kind_of,
+    settled,
+    static_shape,
+    unmasked,
+    wrap,
+)
+
+# By the name of the syntax tree's node: the name in `operator`, and NumPy's function.
+OPERATORS = {
+    "Add": ("add", np.add),
+    "Sub": ("sub", np.subtract),
+    "Mult": ("mul", np.multiply),
+    "Div": ("truediv", np.divide),
+    "FloorDiv": ("floordiv", np.floor_divide),
+    "Mod": ("mod", np.remainder),
+    "Pow": ("pow", np.power),
+    "MatMult": ("matmul", np.matmul),
+    "BitAnd": ("and", np.bitwise_and),
+    "BitOr": ("or", np.bitwise_or),
+    "BitXor": ("xor", np.bitwise_xor),
+    "LShift": ("lshift", np.left_shift),
+    "RShift": ("rshift", np.right_shift),
+    "Eq": ("eq", np.equal),
+    "NotEq": ("ne", np.not_equal),
+    "Lt": ("lt", np.less),
+    "LtE": ("le", np.less_equal),
+    "Gt": ("gt", np.greater),
+    "GtE": ("ge", np.greater_equal),
+    "USub": ("neg", np.negative),
+    "UAdd": ("pos", np.positive),
+    "Invert": ("invert", np.invert),
+}
+_ARITHMETIC = frozenset({"Add", "Sub", "Mult", "FloorDiv", "Mod", "Pow", "USub", "UAdd", "Invert"})
+_SET_METHODS = {"BitAnd": "intersection", "BitOr": "union", "Sub": "difference", "BitXor": "symmetric_difference"}
+
+
+def truth(value: Any) -> bool | tf.Tensor:
+    value = _truth(value)
+    if not isinstance(value, Array):
+        return value
+    test = value.read()
+    static = tf.get_static_value(test)
+    return bool(static) if static is not None else test if known(test) is None else known(test)
+
+
+def boolean(test: bool | tf.Tensor) -> Any:
+    return Array(test, Kind.PYTHON) if isinstance(test, tf.Tensor) else test
+
+
+@for_each_choice
+def binary(left: Any, right: Any, *, name: str) -> Any:
+    method = OPERATORS[name][0]
+    for own, other, dunder in ((left, right, f"__{method}__"), (right, left, f"__r{method}__")):
+        kind = type(own.value) if isinstance(own, StandIn) else own.of if isinstance(own, Instance) else None
+        if kind is not None and getattr(kind, dunder, None) not in (None, getattr(object, dunder, None)):
+            return calls.call(attributes.get(own, dunder), other)
+    if isinstance(left, Set) and name in _SET_METHODS:
+        return calls.call(attributes.get(left, _SET_METHODS[name]), right)
+    if isinstance(left, str) and name == "Mod":
+        return text.interpolated(left, right)
+    sequences = [value for value in (left, right) if isinstance(value, List | tuple)]
+    if sequences and not any(kind_of(value) > Kind.PYTHON and static_shape(data_of(value)) for value in (left, right)):
+        return _of_sequences(left, right, name)
+    return _apply(name, left, right)
+
+
+@for_each_choice
+def unary(value: Any, *, name: str) -> Any:
+    if name == "Not":
+        test = truth(value)
+        return boolean(tf.logical_not(test) if isinstance(test, tf.Tensor) else not test)
+    return _apply(name, value)
+
+
+@for_each_choice
+def compare(left: Any, right: Any, *, name: str) -> Any:
+    if name in ("Is", "IsNot"):
+        if any(
+            isinstance(a, bool) and isinstance(b, Array) and b.kind == Kind.PYTHON
+            for a, b in ((left, right), (right, left))
+        ):
+            return compare(left, right, name="Eq" if name == "Is" else "NotEq")
+        return (left is right) == (name == "Is")
+    if name in ("In", "NotIn"):
+        found = containers.contains(right, left)
+        return found if name == "In" else unary(found, name="Not")
+    if name in ("Eq", "NotEq") and (left is None or right is None):
+        return (left is right) == (name == "Eq")
+    return binary(left, right, name=name)
+
+
+@for_each_choice
+def in_place(left: Any, right: Any, *, name: str) -> Any:
+    if isinstance(left, List) and not isinstance(left, Set) and name == "Add":
+        left.extend(containers.entries(right))
+        return left
+    result = binary(left, right, name=name)
+    if isinstance(left, List):
+        left.set(result.get())
+        return left
+    if not isinstance(left, Array) or left.kind != Kind.NUMPY or not left.rank:
+        return result
+    if (
+        not np.can_cast(result.dtype.as_numpy_dtype, left.dtype.as_numpy_dtype, "same_kind")
+        and result.kind != Kind.TENSOR
+    ):
+        throw(TypeError(f"the {result.dtype.name} result can't be stored in an array of {left.dtype.name}"))
+    calls.overwrite(left, result)
+    return left
+
+
+@for_each_choice
+def _truth(value: Any) -> Any:
+    if isinstance(value, List | Items):
+        return _truth(containers.length(value))
+    if isinstance(value, Dict):
+        return bool(value.get())
+    if not isinstance(value, Array):
+        return bool(value) if isinstance(value, (*PLAIN, tuple)) else True
+    data = value.read()
+    if is_constant(data):
+        return natively(bool, data)
+    if isinstance(data, Masked):
+        data = data.compacted().values[0]
+    if (data.shape.num_elements() or 1) > 1:
+        throw(ValueError("the truth value of an array with more than one element is ambiguous"))
+    data = data if data.shape.rank == 0 else tf.reshape(data, [])
+    return Array(data != "" if data.dtype == tf.string else asarray(data, tf.bool), Kind.PYTHON)
+
+
+def _apply(name: str, *operands: Any) -> Any:
+    method, function = OPERATORS[name]
+    python = getattr(operator, f"__{method}__")
+    if not any(isinstance(value, Array | StandIn | List | Items) for value in operands):
+        if not all(isinstance(value, (*PLAIN, tuple)) for value in operands) and name not in ("Eq", "NotEq"):
+            raise Decline(f"an operator on a {' and a '.join(map(describe, operands))} can't be translated")
+        return calls.lifted(natively(python, *operands))
+    if any(value is None for value in operands):
+        throw(TypeError("an operand is None"))
+    if any(kind_of(value) == Kind.TENSOR for value in operands):
+        return _on_tensors(python, operands)
+    if not all(is_numeric(value) and kind_of(value) == Kind.PYTHON for value in operands):
+        return calls.call(function, *operands)
+    # Python's own numbers.
+    if name in _ARITHMETIC:
+        operands = tuple(calls.call(int, x) if data_of(x).dtype in (tf.bool, bool) else x for x in operands)
+    if name == "Pow" and isinstance(operands[1], int) and operands[1] < 0:
+        operands = operands[0], float(operands[1])
+    if name in ("Div", "FloorDiv", "Mod") and any(issubclass(ZeroDivisionError, kind) for kind in run().caught):
+        fail(truth(compare(operands[1], 0, name="Eq")), ZeroDivisionError("division by zero"))
+    return wrap(data_of(calls.call(function, *operands)), Kind.PYTHON)
+
+
+def _on_tensors(python: Any, operands: tuple[Any, ...]) -> Array:
+    dtype = next(value.dtype for value in operands if kind_of(value) == Kind.TENSOR)
+
+    def operand(value: Any) -> Any:
+        if isinstance(value, PLAIN) and not isinstance(value, np.generic):
+            return value
+        data = attached(value if is_numeric(value) else calls.call(np.asarray, value))
+        return data if kind_of(value) == Kind.TENSOR else asarray(data, dtype)
+
+    given = list(map(operand, operands))
+    if python is operator.matmul:
+        given = [unmasked(value, "it multiplies") for value in given]
+    return Array(checked(lambda: elementwise(python, *given)), Kind.TENSOR)
+
+
+def _of_sequences(left: Any, right: Any, name: str) -> Any:
+    both = isinstance(left, List | tuple) and isinstance(right, List | tuple)
+    if name == "Add" and both:
+        if isinstance(left, Shape) or isinstance(right, Shape):
+            return Shape((*containers.unpacked(left), *containers.unpacked(right)))
+        return left + right if isinstance(left, tuple) else List((*left.get(), *containers.entries(right)))
+    if name == "Mult" and not both:
+        sequence, times = (left, settled(right)) if isinstance(left, List | tuple) else (right, settled(left))
+        if isinstance(times, int):
+            return sequence * times if isinstance(sequence, tuple) else List(sequence.get() * times)
+        if len(items := containers.unpacked(sequence)) == 1 and is_numeric(items[0]):
+            shape = (times, *containers.unpacked(calls.call(np.shape, items[0])))
+            filled = calls.call(np.full, shape, items[0])
+            return calls.call(attributes.get(filled, "tolist")) if len(shape) == 1 else calls.call(list, filled)
+    if name in ("Eq", "NotEq"):
+        same = both and _equal_sequences(left, right)
+        return same if name == "Eq" else unary(same, name="Not")
+    if both and all(isinstance(value, tuple) and containers.is_key(value) for value in (left, right)):
+        return _apply(name, left, right)
+    if not both and Kind.NUMPY in (kind_of(left), kind_of(right)):
+        return _apply(name, left, right)
+    raise Decline(f"this operator on a {describe(left)} and a {describe(right)} can't be translated")
+
+
+def _equal_sequences(left: Any, right: Any) -> Any:
+    if not all(isinstance(containers.length(value), int) for value in (left, right)):
+        empty = [value for value in (left, right) if containers.length(value) == 0]
+        other = right if empty and empty[0] is left else left
+        return unary(other, name="Not") if empty else calls.call(np.array_equal, left, right)
+    a, b = containers.unpacked(left), containers.unpacked(right)
+    return len(a) == len(b) and calls.call(all, List(compare(x, y, name="Eq") for x, y in zip(a, b)))

@@ -1,0 +1,286 @@
+"""Runs the statements of a callback's source."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import inspect
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import gast
+import numpy as np
+import tensorflow as tf
+
+from tfrewrite.errors import Decline, gist
+from tfrewrite.lift import attributes, calls, containers, expressions, loops, operators, source, subscripts
+from tfrewrite.lift.branching import branch, catching, fail, followed, join, leave, natively, taken, throw
+from tfrewrite.lift.frames import Closure, Frame, is_installed
+from tfrewrite.lift.state import MAX_CALL_DEPTH, Limit, Refusal, run
+from tfrewrite.lift.values import UNBOUND, Dict, List, StandIn
+
+#: What entering one of the context managers that change no value gives.
+HARMLESS = object()
+HARMLESS_CONTEXTS = (np.errstate, warnings.catch_warnings, contextlib.nullcontext, tf.device, tf.name_scope)
+
+
+class _LocatedLimit(Refusal, Limit):
+    pass
+
+
+@contextlib.contextmanager
+def located(node: Any, frame: Frame) -> Iterator[None]:
+    """Puts the user's innermost line, and the code there, into what is declined."""
+    try:
+        yield
+    except Refusal:
+        raise
+    except Exception as error:
+        if is_installed(frame.file) and run().depth > 1:
+            raise
+        if isinstance(error, RecursionError):
+            error = Limit("its calls and branches are nested too deep")
+        reason = error if isinstance(error, Decline) else f"it can't be traced: {gist(error)}"
+        message = f"{os.path.basename(frame.file)}:{node.lineno}: in `{source.text(node)}`, {reason}"
+        raise (_LocatedLimit if isinstance(error, Limit) else Refusal)(message) from error
+
+
+def call_closure(function: Closure, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    state, node = run(), function.node
+    if state.depth >= MAX_CALL_DEPTH:
+        raise Limit(f"calls are nested more than {MAX_CALL_DEPTH} deep, which is the limit; write a loop instead")
+    frame = Frame(source.local_names(node), function.outer, node, function.file)
+    for name, value in _bound(function, args, kwargs).items():
+        frame.store(name, value)
+    if any(isinstance(part, gast.Yield | gast.YieldFrom) for part in source.own_nodes(source.body_of(node))):
+        frame.yielded = List()
+    state.depth += 1
+    try:
+        if isinstance(node, gast.Lambda):
+            with located(node, frame):
+                return expressions.evaluate(node.body, frame)
+        result = catching("return", lambda: block(node.body, frame))
+        return result if frame.yielded is None else frame.yielded
+    finally:
+        state.depth -= 1
+
+
+def block(nodes: Sequence[Any], frame: Frame) -> None:
+    for node in nodes:
+        with located(node, frame):
+            run().step()
+            if type(node) not in _RULES:
+                raise Decline("this kind of statement can't be translated")
+            _RULES[type(node)](node, frame)
+
+
+def assign(target: Any, value: Any, frame: Frame) -> None:
+    if isinstance(target, gast.Name):
+        frame.store(target.id, value)
+    elif isinstance(target, gast.Subscript):
+        subscripts.put(expressions.evaluate(target.value, frame), expressions.evaluate(target.slice, frame), value)
+    elif isinstance(target, gast.Attribute):
+        attributes.put(expressions.evaluate(target.value, frame), target.attr, value, label=source.text(target))
+    else:
+        star = next((i for i, part in enumerate(target.elts) if isinstance(part, gast.Starred)), None)
+        items = list(containers.unpacked(value, len(target.elts) if star is None else None))
+        if star is not None:
+            end = len(items) - (len(target.elts) - star - 1)
+            items[star:end] = [List(items[star:end])]
+        if len(items) != len(target.elts):
+            throw(ValueError(f"{len(items)} values can't be unpacked into {len(target.elts)}"))
+        for part, item in zip(target.elts, items):
+            assign(part.value if isinstance(part, gast.Starred) else part, item, frame)
+
+
+def _bound(function: Closure, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    given, kinds = function.node.args, inspect.Parameter
+    positional = [*given.posonlyargs, *given.args]
+    defaults = dict(zip((name.id for name in reversed(positional)), reversed(function.defaults)))
+    defaults.update(function.keyword_defaults)
+    groups = (given.posonlyargs, given.args, [given.vararg], given.kwonlyargs, [given.kwarg])
+    order = (
+        kinds.POSITIONAL_ONLY,
+        kinds.POSITIONAL_OR_KEYWORD,
+        kinds.VAR_POSITIONAL,
+        kinds.KEYWORD_ONLY,
+        kinds.VAR_KEYWORD,
+    )
+    parameters = [
+        kinds(name.id, kind, default=defaults.get(name.id, kinds.empty))
+        for names, kind in zip(groups, order)
+        for name in filter(None, names)
+    ]
+    bound = natively(inspect.Signature(parameters).bind, *args, **kwargs)
+    bound.apply_defaults()
+    return {name: Dict(value) if isinstance(value, dict) else value for name, value in bound.arguments.items()}
+
+
+def _assign(node: Any, frame: Frame) -> None:
+    if node.value is not None:
+        value = expressions.evaluate(node.value, frame)
+        for target in node.targets if isinstance(node, gast.Assign) else [node.target]:
+            assign(target, value, frame)
+
+
+def _augmented(node: Any, frame: Frame) -> None:
+    target, name = node.target, type(node.op).__name__
+    if isinstance(target, gast.Subscript):
+        container, key = expressions.evaluate(target.value, frame), expressions.evaluate(target.slice, frame)
+        update = operators.binary if subscripts.is_array(container) else operators.in_place
+        old = subscripts.get(container, key)
+        subscripts.put(container, key, update(old, expressions.evaluate(node.value, frame), name=name))
+    else:
+        old = expressions.evaluate(target, frame)
+        assign(target, operators.in_place(old, expressions.evaluate(node.value, frame), name=name), frame)
+
+
+def _liveness(node: Any, frame: Frame) -> loops.Liveness:
+    later = source.read_after(node, frame.node)
+    dead = source.set_before_use(node) - later
+    own = frame.variables.items()
+    return loops.Liveness({v for name, v in own if name in dead}, {v for name, v in own if name in later})
+
+
+def _for(node: Any, frame: Frame) -> None:
+    def body(item: Any) -> None:
+        assign(node.target, item, frame)
+        block(node.body, frame)
+
+    iterable = expressions.evaluate(node.iter, frame)
+    loops.for_each(iterable, body, _liveness(node, frame), lambda: block(node.orelse, frame))
+
+
+def _while(node: Any, frame: Frame) -> None:
+    test = functools.partial(expressions.condition, node.test, frame)
+    loops.repeat(test, lambda: block(node.body, frame), _liveness(node, frame), lambda: block(node.orelse, frame))
+
+
+def _try(node: Any, frame: Frame) -> None:
+    state = run()
+    since = len(state.exits)
+    kinds = [BaseException if h.type is None else expressions.evaluate(h.type, frame) for h in node.handlers]
+    paths = _guarded(kinds, lambda: block(node.body, frame))
+    raised = taken(since, "raise")
+    ends = []
+    for path in paths:
+        state.resume(path)
+        ends += followed(lambda: block(node.orelse, frame))
+    for handler, kind in zip(node.handlers, kinds):
+        caught = [path for path in raised if isinstance(path.value, kind)]
+        raised = [path for path in raised if not isinstance(path.value, kind)]
+        if caught:
+            ends += followed(functools.partial(_handle, handler, caught, frame))
+    state.exits += raised
+    leaving = taken(since, "return", "break", "continue", "raise") if node.finalbody else []
+    for path in leaving:
+        state.resume(path)
+        followed(lambda path=path: (block(node.finalbody, frame), leave(path.exit, path.value)))  # type: ignore[misc]
+    join(ends)
+    block(node.finalbody, frame)
+
+
+def _guarded(kinds: list[Any], code: Callable[[], None]) -> list[Any]:
+    state, before = run(), list(run().caught)
+    state.caught += kinds
+    try:
+        return followed(code)
+    finally:
+        state.caught = before
+
+
+def _handle(handler: Any, caught: list[Any], frame: Frame) -> None:
+    error = caught[0].value
+    join(caught)
+    if handler.name is not None:
+        frame.store(handler.name.id, error)
+    frame.handling.append(error)
+    try:
+        block(handler.body, frame)
+    finally:
+        frame.handling.pop()
+
+
+def _raise(node: Any, frame: Frame) -> None:
+    if node.exc is None:
+        throw(frame.handling[-1])
+    # The message is of no use in a graph, and often formats values that aren't known yet.
+    error = expressions.evaluate(node.exc.func if isinstance(node.exc, gast.Call) else node.exc, frame)
+    if isinstance(error, type) and issubclass(error, BaseException):
+        error = error.__new__(error, f"at line {node.lineno}")
+    throw(error if isinstance(error, BaseException) else Exception(f"at line {node.lineno}"))
+
+
+def _assert(node: Any, frame: Frame) -> None:
+    test = expressions.condition(node.test, frame)
+    fail(tf.logical_not(test) if isinstance(test, tf.Tensor) else not test, AssertionError(f"at line {node.lineno}"))
+
+
+def _with(node: Any, frame: Frame) -> None:
+    for item in node.items:
+        manager = expressions.evaluate(item.context_expr, frame)
+        if isinstance(manager, StandIn):
+            manager = calls.call(attributes.get(manager, "__enter__"))
+        elif manager is not HARMLESS:
+            raise Decline("this context manager can't be translated")
+        if item.optional_vars is not None:
+            assign(item.optional_vars, manager, frame)
+    block(node.body, frame)
+
+
+def _import(node: Any, frame: Frame) -> None:
+    for alias in node.names:
+        if isinstance(node, gast.Import):
+            module = natively(importlib.import_module, alias.name)
+            top = alias.name.partition(".")[0]
+            frame.store(alias.asname or top, module if alias.asname else importlib.import_module(top))
+        else:
+            scope = frame.function.__globals__
+            module = natively(__import__, node.module or "", scope, None, [alias.name], node.level)
+            frame.store(alias.asname or alias.name, attributes.get(module, alias.name))
+
+
+def _define(node: Any, frame: Frame) -> None:
+    function: Any = expressions.closure(node, frame)
+    for decorator in reversed(node.decorator_list):
+        function = calls.call(expressions.evaluate(decorator, frame), function)
+    frame.store(node.name, function)
+
+
+def _delete(node: Any, frame: Frame) -> None:
+    for target in node.targets:
+        if isinstance(target, gast.Name):
+            frame.store(target.id, UNBOUND)
+        elif isinstance(target, gast.Subscript):
+            container = expressions.evaluate(target.value, frame)
+            calls.call(attributes.get(container, "pop"), expressions.evaluate(target.slice, frame))
+        else:
+            raise Decline("this kind of statement can't be translated")
+
+
+_RULES: dict[type, Callable[[Any, Frame], Any]] = {
+    gast.Expr: lambda node, frame: expressions.evaluate(node.value, frame),
+    gast.Assign: _assign,
+    gast.AnnAssign: _assign,
+    gast.AugAssign: _augmented,
+    gast.Return: lambda node, frame: leave("return", node.value and expressions.evaluate(node.value, frame)),
+    gast.If: lambda node, frame: branch(
+        expressions.condition(node.test, frame), lambda: block(node.body, frame), lambda: block(node.orelse, frame)
+    ),
+    gast.For: _for,
+    gast.While: _while,
+    gast.Break: lambda node, frame: leave("break"),
+    gast.Continue: lambda node, frame: leave("continue"),
+    gast.Try: _try,
+    gast.Raise: _raise,
+    gast.Assert: _assert,
+    gast.With: _with,
+    gast.Import: _import,
+    gast.ImportFrom: _import,
+    gast.FunctionDef: _define,
+    gast.Delete: _delete,
+    **dict.fromkeys((gast.Pass, gast.Global, gast.Nonlocal), lambda node, frame: None),
+}

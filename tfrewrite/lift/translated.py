@@ -1,0 +1,212 @@
+"""Calls a translation: converts its arguments, and gives its result NumPy's rules on sharing memory."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrewrite.engine.rule import Translation
+from tfrewrite.errors import Decline, gist
+from tfrewrite.lift import bounds, calls, indexing, subscripts
+from tfrewrite.lift.branching import branch, checked, natively
+from tfrewrite.lift.library import dotted_name
+from tfrewrite.lift.masked import Masked, aligned, asarray, elementwise
+from tfrewrite.lift.state import Limit, Refusal
+from tfrewrite.lift.values import (
+    NUMBERS,
+    Array,
+    Data,
+    Dict,
+    Kind,
+    View,
+    common_dtype,
+    data_of,
+    detached,
+    kind_of,
+    settled,
+    static_shape,
+    unmasked,
+)
+
+# These return their first argument's memory. The reshaping ones do so only if it is contiguous.
+_RESHAPING = {f"numpy.{name}" for name in "reshape ravel ascontiguousarray".split()}
+_KEEPING = {
+    f"numpy.{name}" for name in "asarray asanyarray squeeze expand_dims atleast_1d atleast_2d atleast_3d".split()
+}
+_REORDERING = {f"numpy.{name}" for name in "transpose swapaxes moveaxis rollaxis flip fliplr flipud rot90".split()}
+# These change their first argument. Their translations return its new value.
+_IN_PLACE = frozenset("fill_diagonal put putmask place copyto put_along_axis shuffle at".split())
+# The numbers that these return are Python's, and so take the precision of the arrays that they meet.
+_PYTHON_NUMBERS = ("math.", "random.", "statistics.", "builtins.", "os.", "numpy.random.", "sklearn.metrics.")
+_EXACT_WITH_INTS = frozenset("divide equal not_equal less less_equal greater greater_equal".split())
+_MAX_CASES = 8
+
+
+def writes(function: Any, kwargs: dict[str, Any]) -> bool:
+    return getattr(function, "__name__", "") in _IN_PLACE or kwargs.get("out") is not None
+
+
+def call_on_constants(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if function in (np.empty, np.empty_like):
+        function = np.zeros if function is np.empty else np.zeros_like
+    result = calls.lifted(natively(function, *calls.to_python(tuple(args)), **calls.to_python(Dict(kwargs))))
+    return _sharing(dotted_name(function), function, args, kwargs, result)
+
+
+def call(
+    function: Any,
+    translations: Sequence[Translation],
+    first: Sequence[Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+) -> Any:
+    name = translations[0].calls[0] if len(translations[0].calls) == 1 else dotted_name(function)
+    numpy = name.startswith("numpy.") or isinstance(function, np.ufunc)
+    if numpy and kwargs.get("out", ...) is not ...:
+        return _into(function, args, kwargs)
+    if isinstance(function, np.ufunc) and "dtype" in kwargs:
+        dtype = kwargs.pop("dtype")
+        return calls.call(function, *(calls.call(np.asarray, arg, dtype) for arg in args), **kwargs)
+    if isinstance(function, np.ufunc) or name in ("numpy.where", "numpy.clip"):
+        args = _promoted(function, args)
+    reasons = []
+    for translation in translations:
+        try:
+            result = _apply(function, translation, first, args, kwargs)
+            break
+        except (Refusal, Limit):
+            raise
+        except Exception as error:
+            reasons.append(str(error) if isinstance(error, Decline) else f"its translation fails: {gist(error)}")
+    else:
+        return _case_by_case(function, args, kwargs, f"{name}: {'; '.join(dict.fromkeys(reasons))}")
+    value = calls.lifted(result, Kind.PYTHON if translation.calls[0].startswith(_PYTHON_NUMBERS) else Kind.NUMPY)
+    if getattr(function, "__name__", "") in _IN_PLACE and translation.calls[0].startswith(("numpy.", "random.")):
+        return subscripts.replace(args[0], value)
+    return _sharing(name, function, args, kwargs, value)
+
+
+def call_own(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Calls a method of an object that a translation returned."""
+    return calls.lifted(_run(function, getattr(function, "__qualname__", "it"), (), args, kwargs, masked=False))
+
+
+def _apply(
+    function: Any, translation: Translation, first: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    if isinstance(function, np.ufunc) and function.signature is None and not translation.masked and not kwargs:
+        each = functools.partial(elementwise, translation.function)
+        return _run(each if len(args) == function.nin else translation.function, "", first, args, kwargs, masked=True)
+    return _run(translation.function, "its translation", first, args, kwargs, masked=translation.masked)
+
+
+def _run(
+    function: Callable[..., Any],
+    name: str,
+    first: Sequence[Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    *,
+    masked: bool,
+) -> Any:
+    def argument(array: Array) -> Any:
+        known = settled(array) if array.kind == Kind.PYTHON else array
+        if known is not array:
+            return known
+        return detached(array) if masked else unmasked(detached(array), "it can't take")
+
+    given = [*calls.to_python(tuple(args), argument)], calls.to_python(Dict(kwargs), argument)
+    top = aligned([*given[0], *given[1].values()])
+    positional, keywords = [*first, *top[: len(args)]], dict(zip(kwargs, top[len(args) :]))
+    try:
+        _signature(function).bind(*positional, **keywords)
+    except TypeError as error:
+        raise Decline(f"{name} doesn't implement these arguments ({error})") from None
+    return checked(lambda: function(*positional, **keywords))
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except ValueError:
+        return inspect.signature(lambda *args, **kwargs: None)
+
+
+def _promoted(function: Any, args: Sequence[Any]) -> Sequence[Any]:
+    """Gives Python numbers that depend on the data the dtype of the arrays beside them, as they would take."""
+    skipped = int(function is np.where)
+    operands = [arg for arg in args[skipped:] if isinstance(arg, (Array, *NUMBERS))]
+    weak = [arg for arg in operands if isinstance(arg, Array) and arg.kind == Kind.PYTHON and arg.dtype != tf.string]
+    if not weak or all(kind_of(arg) == Kind.PYTHON for arg in operands):
+        return args
+    dtype = common_dtype([(tf.as_dtype(data_of(arg).dtype), kind_of(arg)) for arg in operands])
+    if dtype.is_integer and function.__name__ in _EXACT_WITH_INTS:
+        return args
+    return [Array(asarray(arg.read(), dtype)) if any(arg is other for other in weak) else arg for arg in args]
+
+
+def _into(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A call with `out=`, and perhaps `where=`."""
+    out = kwargs.pop("out")
+    where = kwargs.pop("where", True) if isinstance(function, np.ufunc) and out is not None else True
+    result = calls.call(function, *args, **kwargs)
+    if out is None:
+        return result
+    subscripts.put(out, ..., result if where is True else calls.call(np.where, where, result, out))
+    return out
+
+
+def _case_by_case(function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str) -> Any:
+    """Where a translation needs a constant, and the argument has few possible values, one call for each."""
+    for place, value in (*enumerate(args), *kwargs.items()):
+        if isinstance(value, Array) and value.rank == 0 and (value.dtype.is_integer or value.dtype == tf.bool):
+            low, high = bounds.interval(asarray(value.read()))
+            if high - low < _MAX_CASES:
+                return _cases(function, args, kwargs, place, range(int(low), int(high) + 1))
+    raise Decline(reason)
+
+
+def _cases(function: Any, args: Sequence[Any], kwargs: dict[str, Any], place: int | str, possible: range) -> Any:
+    given = dict((*enumerate(args), *kwargs.items()))
+    number, known = asarray(given[place].read()), possible[0]
+    given[place] = bool(known) if number.dtype == tf.bool else known
+    this = lambda: calls.call(function, *(given[i] for i in range(len(args))), **{name: given[name] for name in kwargs})
+    others = lambda: _cases(function, args, kwargs, place, possible[1:])
+    return branch(tf.cast(number, tf.int64) == known, this, others) if possible[1:] else this()
+
+
+def _sharing(name: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> Any:
+    """The result as a view of the first argument, where NumPy's is one."""
+    base = args[0] if args else None
+    if not (isinstance(base, Array) and isinstance(result, Array) and name in _RESHAPING | _KEEPING | _REORDERING):
+        return result
+    if base.kind != Kind.NUMPY or result.dtype != base.dtype or static_shape(base.read()) == ():
+        return result
+    if name in _RESHAPING and not base.contiguous:
+        return result if name != "numpy.reshape" else _ambiguous(result)
+    if name in ("numpy.asarray", "numpy.asanyarray", "numpy.ascontiguousarray"):
+        return base
+
+    def again(data: Data) -> Data:
+        return calls.call(function, Array(data), *args[1:], **kwargs).read()
+
+    def write(new: Data) -> None:
+        old = asarray(base.read())
+        if name not in _REORDERING and not isinstance(old, Masked):
+            return base.write(tf.ensure_shape(tf.reshape(asarray(new), tf.shape(old)), old.shape))
+        return base.write(indexing.put_at(old, again(indexing.positions(old)), asarray(new)))
+
+    contiguous = base.contiguous and name not in _REORDERING
+    return View([base], lambda: again(base.read()), write, contiguous=contiguous, data=result.read())
+
+
+def _ambiguous(result: Array) -> View:
+    def write(_: Data) -> None:
+        raise Decline("it writes to a reshaped slice, which NumPy may or may not have copied; call .copy() first")
+
+    return View([result], result.read, write)
