@@ -31,7 +31,8 @@ def real_function(original: Function) -> Callable[[Function], Function]:
                 result = formula(*wide, **keywords)
                 for x in wide:
                     # TFLite's arithmetic turns NaN into an infinity, and its exp turns it into zero.
-                    result = tf.where(tf.equal(x, x), result, x)
+                    # Selecting x itself would add its range to that of a quantised result.
+                    result = tf.where(tf.equal(x, x), result, number(np.nan, x))
                 return tf.cast(result, dtype)
 
             return with_gradient_of(original, value, *inputs)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
 import tensorflow as tf
 
 import tfrewrite
@@ -63,7 +64,7 @@ def cumprod_via_doubling(x: tf.Tensor, axis: tf.Tensor, *, exclusive: bool, reve
 def _log_add_exp(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     gap = tf.where(tf.equal(a, b), number(0, a), tf.abs(a - b))
     total = tf.maximum(a, b) + log1p_of_exp(-gap)
-    return tf.where(tf.equal(a, a), tf.where(tf.equal(b, b), total, b), a)
+    return tf.where(tf.equal(a, a) & tf.equal(b, b), total, number(np.nan, a))
 
 
 @tfrewrite.rule(
