@@ -52,18 +52,24 @@ def test_gives_the_generators_batches(lib):
 @pytest.mark.parametrize("fill_mode", ["constant", "nearest", "reflect", "wrap"])
 def test_warp_is_the_generators(fill_mode):
     draws = np.random.default_rng(1)
-    cases = [dict(tx=3, ty=-30), dict(tx=0.5, ty=-1.5), dict(zx=2, zy=0.5), dict(tx=-22, ty=8), dict(tx=-14.5, ty=20.5)]
+    cases = [
+        dict(tx=3, ty=-30),
+        dict(tx=0.5, ty=-1.5),
+        dict(zx=2, zy=0.5, flip_vertical=True),
+        dict(tx=-22, ty=8),
+        dict(tx=-14.5, ty=20.5),
+    ]
     cases += [dict(zip(["theta", "tx", "ty", "shear", "zx", "zy"], draws.uniform(0.3, 3, 6) * [90, 9, -9, 9, 1, 1]))]
     x = images(1, (9, 12, 2))[0]
     for order, precise in [(1, False), (1, True), (0, True), (2, True), (3, True), (4, True), (5, True)]:
         source = generator(fill_mode=fill_mode, cval=7, interpolation_order=order)
         for case in cases:
-            drawn = {name: tf.constant(value, tf.float64) for name, value in case.items()}
+            drawn = {name: tf.constant(value, None if value is True else tf.float64) for name, value in case.items()}
             got = _warp.warp(tf.constant(x), drawn, fill_mode, 7, order, precise=precise)
             np.testing.assert_allclose(got, source.apply_transform(x, case), atol=255e-4, err_msg=f"{order} {case}")
 
 
-@pytest.mark.parametrize("side", [256, 700])
+@pytest.mark.parametrize("side", [512, 1200])
 def test_white_noise_stays_within_tolerance_at_any_size(side):
     iterator = generator(**AFFINE, fill_mode="reflect").flow(images(3, (side, side, 1)))
     (finding,) = tfrewrite.explain(tfrewrite.fix(iterator)).findings

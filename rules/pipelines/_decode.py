@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import zlib
 from collections.abc import Callable, Sequence
@@ -17,6 +18,7 @@ JPEG, PNG, BMP, GIF, WEBP = _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"BM", b
 _USUAL_EXTENSIONS = (".jpg", ".jpeg", ".png", ".bmp")
 _UNREADABLE = "is damaged, or in a format that TensorFlow can't decode; save it again as JPEG or PNG"
 _FILES_NAMED = 3
+_BGR_MASKS = bytes.fromhex("0000ff00 00ff0000 ff000000")
 
 Decoded = tuple[tf.Tensor, tf.Tensor]
 
@@ -54,27 +56,46 @@ def require_known_formats(paths: Sequence[str]) -> None:
 
 def read(path: tf.Tensor, *, alpha: bool = False, indices: bool = False) -> Stored:
     """With `alpha`, a PNG's transparent colour gives an alpha channel. With `indices`, a palette is not applied."""
-    return Stored(*naming_the_file(lambda contents: decode(contents, alpha=alpha, indices=indices), path))
+    return Stored(*_decoder(alpha, indices)(tf.io.read_file(path), path))
 
 
-def naming_the_file(decoder: Callable[[tf.Tensor], Decoded], path: tf.Tensor) -> Decoded:
-    """TensorFlow's decoders don't know the file's name, and in a graph only a dataset can catch their errors."""
-    file = tf.data.Dataset.from_tensors(tf.io.read_file(path))
-    decoded = file.map(tf.autograph.experimental.do_not_convert(decoder)).ignore_errors()
-    failed = tf.data.Dataset.from_tensors((tf.zeros([0, 0, 0], decoded.element_spec[0].dtype), -1))
-    pixels, kind = decoded.concatenate(failed).take(1).get_single_element()
+@functools.cache
+def _decoder(alpha: bool, indices: bool) -> Callable[[tf.Tensor, tf.Tensor], Decoded]:
+    """It is large, so it is traced once."""
+
+    def decode(contents: tf.Tensor, path: tf.Tensor) -> Decoded:
+        head = tf.io.decode_raw(tf.strings.substr(contents, 0, 26), tf.uint8, fixed_length=26)
+        usual_png = (head[24] == 8) & ((head[25] == 6) | ((head[25] != 3) & (not alpha)))
+        formats = [
+            (starts_with(contents, JPEG), _jpeg),
+            (starts_with(contents, PNG) & usual_png, lambda c: (tf.io.decode_png(c), tf.constant(PLAIN))),
+            (starts_with(contents, PNG), lambda c: _png(c, alpha, indices)),
+            (starts_with(contents, BMP), lambda c: _bmp(c, indices)),
+            (starts_with(contents, GIF), _gif),
+            (starts_with(contents, WEBP), _webp),
+        ]
+        branch = tf.argmax(tf.cast([matches for matches, _ in formats], tf.int32), output_type=tf.int32)
+        branches = [functools.partial(naming_the_file, decoder, contents, path) for _, decoder in formats]
+        return tuple(tf.switch_case(branch, branches))
+
+    with tf.init_scope():
+        return tf.function(decode, autograph=False).get_concrete_function(*[tf.TensorSpec([], tf.string)] * 2)
+
+
+def naming_the_file(decoder: Callable[[tf.Tensor], Decoded], contents: tf.Tensor, path: tf.Tensor) -> Decoded:
+    """TensorFlow's decoders don't know the file's name, and in a graph only a dataset can catch their errors.
+
+    The decoder is set up anew for each file, so those of the usual formats must stay a few ops long.
+    """
+    decoded = tf.data.Dataset.from_tensors(contents).map(tf.autograph.experimental.do_not_convert(decoder))
+    failed = tf.data.Dataset.from_tensors((tf.zeros([0, 0, 0], tf.uint8), -1))
+    pixels, kind = decoded.ignore_errors().concatenate(failed).take(1).get_single_element()
     return require(kind >= 0, tf.ensure_shape(pixels, [None, None, None]), path + f" {_UNREADABLE}"), kind
 
 
 def require(condition: tf.Tensor, value: tf.Tensor, message: tf.Tensor | str = "unsupported") -> tf.Tensor:
     with tf.control_dependencies([tf.raw_ops.Assert(condition=condition, data=[message])]):
         return tf.identity(value)
-
-
-def decode(contents: tf.Tensor, *, alpha: bool = False, indices: bool = False) -> Decoded:
-    decoders = [_jpeg, lambda c: _png(c, alpha, indices), lambda c: _bmp(c, indices), _gif, _webp]
-    branch = tf.argmax([starts_with(contents, signature) for signature in _SIGNATURES], output_type=tf.int32)
-    return tuple(tf.switch_case(branch, [lambda decoder=decoder: decoder(contents) for decoder in decoders]))
 
 
 def convert(pixels: tf.Tensor, channels: int) -> tf.Tensor:
@@ -178,14 +199,14 @@ def _bmp(contents: tf.Tensor, indices: bool) -> Decoded:
     bits = number(contents, 28, tf.uint16)
     stride = (width * bits + 31) // 32 * 4
     data = tf.io.decode_raw(contents, tf.uint8)
-    usual_masks = tf.strings.substr(contents, 54, 12) == b"\0\0\xff\0\0\xff\0\0\xff\0\0\0"
+    usual_masks = tf.strings.substr(contents, 54, 12) == _BGR_MASKS
     known = (header >= 40) & (bits != 16) & ((compression == 0) | ((compression == 3) & usual_masks))
     stored = tf.reshape(require(known, data)[start : start + stride * tf.abs(height)], [tf.abs(height), stride])
     rows = tf.cond(height > 0, lambda: stored[::-1], lambda: stored)
 
     def direct() -> Decoded:
         pixels = tf.reshape(rows[:, : width * bits // 8], [-1, width, bits // 8])
-        has_alpha = (compression == 3) & (header >= 56) & (tf.strings.substr(contents, 54, 16) != _NO_ALPHA)
+        has_alpha = (compression == 3) & (header >= 56) & (tf.strings.substr(contents, 54, 16) != _BGR_MASKS + bytes(4))
         return tf.gather(pixels, tf.constant([2, 1, 0, 3])[: tf.where(has_alpha, 4, 3)], axis=2), tf.constant(PLAIN)
 
     def paletted() -> Decoded:
@@ -201,9 +222,6 @@ def _bmp(contents: tf.Tensor, indices: bool) -> Decoded:
         return tf.gather(colours[:, : tf.where(grey, 1, 3)], chosen), kind
 
     return tuple(tf.cond(bits <= 8, paletted, direct))
-
-
-_NO_ALPHA = b"\0\0\xff\0\0\xff\0\0\xff\0\0\0" + bytes(4)
 
 
 def _gif(contents: tf.Tensor) -> Decoded:

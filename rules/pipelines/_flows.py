@@ -14,7 +14,7 @@ from tfrewrite.extend import note
 from tfrewrite_rules.pipelines import _decode, _resample
 
 # Up to these sizes, float32 coordinates keep a warp within its tolerance even on white noise.
-_LARGEST_SIDE_IN_FLOAT32 = {"arrays": 256, "files": 4096}
+_LARGEST_SIDE_IN_FLOAT32 = {"arrays": 512, "files": 16384}
 _LARGEST_GRAPH = 2**31
 
 

@@ -18,14 +18,13 @@ def augment(generator: Any, image: tf.Tensor, drawn: Parameters, *, precise: boo
     """`image` is [height, width, channels], whatever the generator's `data_format`."""
     if GEOMETRIC & drawn.keys():
         image = warp(image, drawn, generator.fill_mode, generator.cval, generator.interpolation_order, precise=precise)
+    else:
+        for axis, name in enumerate(("flip_vertical", "flip_horizontal")):
+            image = _flipped(image, drawn[name], axis) if name in drawn else image
     if "channel_shift_intensity" in drawn:
         image = _floating(image, tf.float64)
         shifted = image + tf.cast(drawn["channel_shift_intensity"], image.dtype)
         image = tf.clip_by_value(shifted, tf.reduce_min(image), tf.reduce_max(image))
-    if "flip_horizontal" in drawn:
-        image = _flipped(image, drawn["flip_horizontal"], 1)
-    if "flip_vertical" in drawn:
-        image = _flipped(image, drawn["flip_vertical"], 0)
     if "brightness" in drawn:
         image = _brightened(tf.cast(image, tf.float32), tf.cast(drawn["brightness"], tf.float32))
     return image

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -40,21 +42,46 @@ def resize(pixels: tf.Tensor, height: Any, width: Any, method: str, box: Sequenc
         rows, columns = (_nearest(*axis, pixels.dtype) for axis in ((top, bottom, height), (left, right, width)))
         return tf.gather(tf.gather(pixels, rows), columns, axis=1)
 
+    def across(values: tf.Tensor) -> tf.Tensor:
+        return tf.transpose(_filter_first_axis(tf.transpose(values, [1, 0, 2]), left, right, width, method), [1, 0, 2])
+
+    def down(values: tf.Tensor) -> tf.Tensor:
+        return _filter_first_axis(values, top, bottom, height, method)
+
     def filtered(values: tf.Tensor) -> tf.Tensor:
-        across = _filter_first_axis(tf.transpose(values, [1, 0, 2]), left, right, width, method)
-        return _filter_first_axis(tf.transpose(across, [1, 0, 2]), top, bottom, height, method)
+        # Each pass rounds and clips, so their order shows in the result.
+        first = _goes_down_first(size[0], size[1], height, width)
+        return tf.cond(first, lambda: across(down(values)), lambda: down(across(values)))
 
     def changed() -> tf.Tensor:
         if method == "nearest":
             return picked()
         if pixels.shape[2] in (1, 3):
             return filtered(pixels)
-        weighted = lambda: _unweighted(filtered(_weighted_by_alpha(pixels)))
-        return tf.cond(size[2] % 2 == 0, weighted, lambda: filtered(pixels))
+        alpha = size[2] % 2 == 0
+        result = filtered(tf.cond(alpha, lambda: _weighted_by_alpha(pixels), lambda: pixels))
+        return tf.cond(alpha, lambda: _unweighted(result), lambda: result)
 
     same = (size[0] == height) & (size[1] == width) & (right - left == tf.cast(width, tf.float64))
     result = tf.cond(same & (bottom - top == tf.cast(height, tf.float64)), lambda: pixels, changed)
     return tf.ensure_shape(result, [tf.get_static_value(height), tf.get_static_value(width), pixels.shape[2]])
+
+
+def _goes_down_first(old_height: tf.Tensor, old_width: tf.Tensor, height: Any, width: Any) -> tf.Tensor:
+    """Pillow's releases differ in this, so the installed one is followed."""
+    shrinks = height < old_height
+    if _pillow_goes_down_first(40, 9):
+        return shrinks & (old_height - height > 2 * (old_width - width))
+    return shrinks & (old_height > 100 * old_width) & _pillow_goes_down_first(1000, 9)
+
+
+@functools.cache
+def _pillow_goes_down_first(height: int, width: int) -> bool:
+    from PIL import Image  # The code that is being replaced uses it.
+
+    image = Image.frombytes("L", (width, height), random.Random(0).randbytes(height * width))
+    size = width - 2, height // 3
+    return image.resize(size).tobytes() != image.resize((size[0], height)).resize(size).tobytes()
 
 
 def _nearest(start: tf.Tensor, stop: tf.Tensor, count: Any, dtype: tf.DType) -> tf.Tensor:

@@ -16,32 +16,24 @@ _SPLINE_MARGIN = 12
 
 
 def warp(image: tf.Tensor, drawn: Parameters, fill_mode: str, cval: float, order: int, *, precise: bool) -> tf.Tensor:
-    """`image` is [height, width, channels]. Unless `precise`, coordinates may be computed in float32."""
+    """Also flips. `image` is [height, width, channels]. Unless `precise`, it may be interpolated in float32."""
     if fill_mode not in _FILL_MODES:
         raise Decline(f"fill_mode={fill_mode!r} is not one of {', '.join(_FILL_MODES)}")
     if order not in range(6):
         raise Decline(f"interpolation_order={order!r} is not one of 0 to 5")
     height, width = image.shape[:2]
-    matrix = _matrix(drawn, height, width)
-    if precise or order != 1 or fill_mode == "wrap" or image.dtype != tf.float32:
-        warped = _like(image, _interpolated(image, *_coordinates(matrix, height, width), fill_mode, order))
-    else:
-        # The op's own "constant" blends the edge into the fill, and its "wrap" has another period than SciPy's.
-        (warped,) = tf.unstack(
-            tf.raw_ops.ImageProjectiveTransformV3(
-                images=image[None],
-                transforms=tf.cast([[*matrix, np.float64(0), np.float64(0)]], tf.float32),
-                output_shape=[height, width],
-                fill_value=0.0,
-                interpolation="BILINEAR",
-                fill_mode="REFLECT" if fill_mode == "reflect" else "NEAREST",
-            )
-        )
+    rows, columns = _coordinates(drawn, height, width)
+    if fill_mode == "wrap":
+        rows, columns = _wrapped(rows, height), _wrapped(columns, width)
+    elif fill_mode == "reflect":
+        rows, columns = _folded(rows, height, fill_mode), _folded(columns, width, fill_mode)
+    inside = (rows >= 0) & (rows <= height - 1) & (columns >= 0) & (columns <= width - 1)
+    if order == 1 and image.dtype == tf.float32 and not precise and min(height, width) > 1:
+        return _bilinear(image, rows, columns, inside if fill_mode == "constant" else None, cval)
+    warped = _like(image, _interpolated(image, rows, columns, fill_mode, order))
     if fill_mode == "constant":
-        rows, columns = _coordinates(matrix, height, width)
-        inside = (rows >= 0) & (rows <= height - 1) & (columns >= 0) & (columns <= width - 1)
         warped = tf.where(inside[..., None], warped, _like(image, tf.constant(cval, tf.float64)))
-    return tf.ensure_shape(warped, image.shape)
+    return warped
 
 
 def _matrix(drawn: Parameters, height: int, width: int) -> list[tf.Tensor]:
@@ -60,37 +52,66 @@ def _matrix(drawn: Parameters, height: int, width: int) -> list[tf.Tensor]:
     return [a, b, (cos * tx - sin * ty + x) - (a * x + b * y), c, d, (sin * tx + cos * ty + y) - (c * x + d * y)]
 
 
-def _coordinates(matrix: list[tf.Tensor], height: int, width: int) -> tuple[tf.Tensor, tf.Tensor]:
-    a, b, x, c, d, y = matrix
-    row, column = np.arange(height, dtype=np.float64)[:, None], np.arange(width, dtype=np.float64)
+def _coordinates(drawn: Parameters, height: int, width: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """For each output pixel, the row and the column that it comes from."""
+
+    def axis(size: int, flip: str) -> tf.Tensor:
+        steps = np.arange(size, dtype=np.float64)
+        return tf.where(drawn.get(flip, False), steps[::-1], steps)
+
+    a, b, x, c, d, y = _matrix(drawn, height, width)
+    row, column = axis(height, "flip_vertical")[:, None], axis(width, "flip_horizontal")
     return (y + d * row) + c * column, (x + b * row) + a * column
 
 
+def _bilinear(
+    image: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor, inside: tf.Tensor | None, cval: float
+) -> tf.Tensor:
+    """Crops one box of no size for each pixel.
+
+    That is twice as fast as `ImageProjectiveTransformV3`, which works out the coordinates again for each channel,
+    and whose "constant" and "wrap" are not SciPy's.
+    """
+    y, x = (
+        tf.minimum(tf.maximum(tf.cast(position * (1 / (size - 1)), tf.float32), 0.0), 1.0)
+        for position, size in zip((rows, columns), image.shape)
+    )
+    if inside is not None:
+        y = tf.where(inside, y, -1.0)
+    # This is tf.stack([y, x, y, x], -1), which would copy the numbers one at a time.
+    corner = tf.bitcast(tf.complex(y, x), tf.float64)
+    boxes = tf.reshape(tf.bitcast(tf.complex(corner, corner), tf.float32), [-1, 4])
+    same_image = tf.zeros(boxes.shape[:1], tf.int32)
+    pixels = tf.image.crop_and_resize(image[None], boxes, same_image, [1, 1], extrapolation_value=float(cval))
+    return tf.reshape(pixels, image.shape)
+
+
 def _interpolated(image: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor, mode: str, order: int) -> tf.Tensor:
+    """In float64, as one product with a sparse matrix."""
     height, width, channels = image.shape
-    planes = tf.cast(tf.transpose(image, [2, 0, 1]), tf.float64)
+    values = tf.cast(image, tf.float64)
     if order > 1:
-        planes = tf.einsum("ih,chw,jw->cij", _spline_fit(height, mode, order), planes, _spline_fit(width, mode, order))
-    margin = (planes.shape[1] - height) // 2
-    row_taps = _taps(rows + margin if margin else rows, planes.shape[1], mode, order)
-    column_taps = _taps(columns + margin if margin else columns, planes.shape[2], mode, order)
-    starts = [(index * planes.shape[2], weight) for index, weight in row_taps]
-    taps = [(start + index, a * b) for start, a in starts for index, b in column_taps]
-    # One plane at a time, because broadcasting a weight over three channels is several times slower.
-    flat = tf.unstack(tf.reshape(planes, [channels, -1]))
-    return tf.stack([tf.add_n([tf.gather(plane, index) * weight for index, weight in taps]) for plane in flat], -1)
+        values = tf.einsum("ih,hwc,jw->ijc", _spline_fit(height, mode, order), values, _spline_fit(width, mode, order))
+    margin = (values.shape[0] - height) // 2
+    row_taps = _taps(rows + margin if margin else rows, values.shape[0], mode, order)
+    column_taps = _taps(columns + margin if margin else columns, values.shape[1], mode, order)
+    # Each place in the matrix is two int32 numbers, the output pixel and the input pixel, built as one int64.
+    outputs = np.arange(height * width, dtype=np.int64).reshape(height, width)
+    starts = [(tf.cast(index, tf.int64) * (values.shape[1] << 32) + outputs, weight) for index, weight in row_taps]
+    steps = [(tf.cast(index, tf.int64) * (1 << 32), weight) for index, weight in column_taps]
+    product = tf.raw_ops.SparseTensorDenseMatMul(
+        a_indices=tf.bitcast(tf.reshape([start + step for start, _ in starts for step, _ in steps], [-1]), tf.int32),
+        a_values=tf.reshape([a * b for _, a in starts for _, b in steps], [-1]),
+        a_shape=[height * width, values.shape[0] * values.shape[1]],
+        b=tf.reshape(values, [-1, channels]),
+    )
+    return tf.reshape(product, image.shape)
 
 
 def _taps(position: tf.Tensor, size: int, mode: str, order: int) -> list[tuple[tf.Tensor, tf.Tensor]]:
     """The indices along one axis that a B-spline of this order reads, each with its weight."""
     if size == 1:
         return [(tf.zeros_like(position, tf.int32), tf.ones_like(position))]
-    if mode == "wrap":
-        beyond = (position < 0) | (position > size - 1)
-        wrapped = position % (size - 1)
-        position = tf.where(beyond, tf.where((position < 0) & (wrapped == 0), size - 1 + wrapped, wrapped), position)
-    elif order == 0 and mode == "reflect":
-        position = _folded(position, size, mode)  # Ties round up after the fold, not before.
     first = tf.floor(position if order % 2 else position + 0.5) - order // 2
     offset, start = position - first, tf.cast(first, tf.int32)
     if order == 1:
@@ -101,16 +122,21 @@ def _taps(position: tf.Tensor, size: int, mode: str, order: int) -> list[tuple[t
 
 
 def _inside(index: tf.Tensor, size: int, mode: str, order: int) -> tf.Tensor:
-    if mode == "nearest" or (order <= 1 and mode in ("constant", "wrap")):
-        return tf.clip_by_value(index, 0, size - 1)
-    return _folded(index, size, mode)
+    return tf.clip_by_value(index, 0, size - 1) if mode == "nearest" or order <= 1 else _folded(index, size, mode)
+
+
+def _wrapped(position: tf.Tensor, size: int) -> tf.Tensor:
+    """SciPy's period is one less than the size: the first pixel and the last overlap."""
+    period = max(size - 1, 1)
+    turns = tf.where(position < 0, tf.floor(-position / period) + 1, -tf.floor(position / period))
+    return tf.where((position < 0) | (position > period), position + turns * period, position)
 
 
 def _folded(position: tf.Tensor, size: int, mode: str) -> tf.Tensor:
     """Mirrored about the image's edge for "reflect", and otherwise about the centre of its last pixel."""
     edge = int(mode == "reflect")
     period = 2 * (size - 1 + edge)
-    position %= period
+    position -= position // period * period
     return tf.minimum(position, period - edge - position)
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.errors import Error
+from tfrewrite.errors import Error, gist
 
 
 def is_keras_sequence(source: Any) -> bool:
@@ -29,32 +30,36 @@ def length(source: Any) -> int | None:
         return getattr(source, "num_batches", None)
 
 
-def one_pass(source: Any) -> Iterator[Any]:
+def one_pass(source: Any, limit: int | None = None) -> Iterator[Any]:
     """The batches of one epoch, each a nest of tensors. A Sequence's hooks are called as `fit` calls them."""
     if not is_keras_sequence(source):
-        yield from map(as_tensors, source() if callable(source) else source)
+        yield from map(_as_batch, itertools.islice(source() if callable(source) else source, limit))
         return
     getattr(source, "on_epoch_begin", lambda: None)()
-    count, index = length(source), 0
-    while count is None or index < count:
-        yield as_tensors(source[index])
-        index += 1
+    for index in itertools.islice(itertools.count(), length(source) if limit is None else limit):
+        yield _as_batch(source[index])
     source.on_epoch_end()
 
 
-def as_tensors(batch: Any) -> Any:
+def _as_batch(batch: Any) -> Any:
+    while isinstance(batch, tuple) and len(batch) > 1 and batch[-1] is None:  # Keras reads it as "no weights".
+        batch = batch[:-1]
+    return _as_tensors(batch)
+
+
+def _as_tensors(batch: Any) -> Any:
     """Lists of arrays become tuples, because to `tf.data` a list is one tensor."""
     if isinstance(batch, Mapping):
-        return {key: as_tensors(value) for key, value in batch.items()}
+        return {key: _as_tensors(value) for key, value in batch.items()}
     if isinstance(batch, tuple) or (isinstance(batch, list) and any(map(_is_array_or_nest, batch))):
-        return tuple(map(as_tensors, batch))
+        return tuple(map(_as_tensors, batch))
+    if isinstance(batch, tf.Tensor):
+        return batch
     try:
-        if batch is None or isinstance(batch, tf.Tensor):
-            return batch
         array = np.array(batch)
         return tf.constant(np.array(array.tolist()) if array.dtype == object else array)
     except (TypeError, ValueError) as error:
-        raise Error(f"A batch holds a {type(batch).__name__} that is not a dense array: {error}") from None
+        raise Error(f"A batch holds a {type(batch).__name__} that is not a dense array: {gist(error)}") from None
 
 
 def _is_array_or_nest(item: Any) -> bool:
