@@ -59,7 +59,7 @@ def _converted(fixed: Any, session: Session, options: Mapping[str, Any]) -> byte
     assert isinstance(target, TFLite)
     try:
         if len(session.exports) > 1:
-            return _with_several_signatures(fixed, session, options)
+            return _with_several_signatures(fixed, session, {"target_spec": target.float_spec, **options})
         ((key, export),) = session.exports.items()
         sandboxed = Sandbox(export.result).function(tflite_runtime.AsWritten(), names=export.input_names)
         content = target.convert_function(sandboxed.get_concrete_function(), **_by_position(options, export))
@@ -73,8 +73,7 @@ def _with_several_signatures(fixed: Any, session: Session, options: Mapping[str,
         saved_model.write(fixed, session, Path(folder))
         with quiet.captured_stderr():
             converter = tf.lite.TFLiteConverter.from_saved_model(folder, list(session.exports))
-            spec = getattr(session.target, "spec", None)
-            for name, value in {**({"target_spec": spec} if spec else {}), **options}.items():
+            for name, value in options.items():
                 setattr(converter, name, value)
             try:
                 return bytes(converter.convert())
@@ -129,7 +128,7 @@ def _run(content: bytes, key: str, export: Export, sample: Sample) -> Result | N
         with quiet.captured_stderr():
             if tflite_runtime.runner(content, export.result) is None:
                 return None
-            interpreter = tflite_runtime._interpreter_class()(model_content=content)
+            interpreter = tflite_runtime.interpreter_class()(model_content=content)
             runner = interpreter.get_signature_runner(key)
             inputs, outputs = runner.get_input_details(), runner.get_output_details()
             given = runner(**{name: _quantized(x, inputs[name]) for name, x in zip(export.input_names, sample)})

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-import re
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tfrewrite import quiet
+from tfrewrite._tf.converter import no_functions_left_over
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Runner, Sandbox, on_cpu
 from tfrewrite.engine.site import Isolated, Site
 from tfrewrite.errors import gist
-from tfrewrite.targets import tflite_runtime
+from tfrewrite.targets import tflite_log, tflite_runtime
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.targets.faults import known_fault
 
-# The converter logs each op that it refuses as: loc(fused["Cosh:", callsite("cond/Cosh@cond_true_17"(...: error: ...
-_LOGGED_ERROR = re.compile(
-    r"^(?:.*?error: )?loc\((?P<where>.*)\): (?:error: )?(?P<message>'tf[l_a-z]*\.\w+' op .*)$", re.M
+_WRITES_A_VARIABLE = Rejection(
+    "the converter freezes variables into constants, so it can't assign one",
+    remedy="take the state as an argument and return its new value; for a recurrent layer, use initial_state= and "
+    "return_state=True in place of stateful=True",
 )
-_LOGGED_NODE = re.compile(r'"(?P<type>\w+):", (?:callsite\()*"(?P<name>[^"@]*)')
+_SWITCH = Rejection("the converter can't take a switch")
+_LIST = Rejection("the converter can't turn this TensorList into a tensor; it needs a fixed element shape and size")
+_WRITERS = ("Assign", "ResourceApply", "ResourceScatter", "ResourceSparseApply", "ResourceStridedSliceAssign")
 
 
 class ConversionError(TargetError):
@@ -50,76 +54,84 @@ class TFLite(Target):
     def runtime(self) -> str:
         return "the TFLite interpreter"
 
+    @property
+    def float_spec(self) -> tf.lite.TargetSpec:
+        """The same ops without quantization, which would hide a wrong rewrite in its own error."""
+        spec = self.spec or tf.lite.TargetSpec()
+        ops = {tf.lite.OpsSet.TFLITE_BUILTINS, *({tf.lite.OpsSet.SELECT_TF_OPS} & set(spec.supported_ops))}
+        return tf.lite.TargetSpec(ops, experimental_select_user_tf_ops=spec.experimental_select_user_tf_ops)
+
     def rejects(self, node: Node) -> Rejection | None:
-        return known_fault(node, "TFLITE") or self._refusal_alone(node)
+        return _foreseen(node) or self._refusal_alone(node)
 
     def survey(self, graph: Graph) -> dict[Node, Rejection]:
-        faults = {node: fault for node in graph.walk() if (fault := known_fault(node, "TFLITE"))}
+        foreseen = {node: rejection for node in graph.walk() if (rejection := _foreseen(node))}
+        # These stop the converter before it names any op.
+        writes = [node for node, rejection in foreseen.items() if rejection is _WRITES_A_VARIABLE]
         try:
-            self.convert(graph)
+            self.convert_function(_sandboxed(graph, writes)) if writes else self.convert(graph)
         except ConversionError as error:
-            refused = self._named_in(error.log, graph)
-            if any(node.type.startswith("TensorList") for node in refused):
-                refused = {**self._hidden_by_lists(graph), **refused}
+            if tflite_log.is_about_lists(error.log):
+                refused = self._lists_and_what_they_hide(graph, writes, error.log)
+            else:
+                refused = self._named_in(error.log, graph)
             if not refused:
-                refused = {node: refusal for node in graph.walk() if (refusal := self._refusal_alone(node))}
-            return {**faults, **(refused or _unexplained(graph, error, bool(faults)))}
-        return faults
+                unknown = (node for node in graph.walk() if node not in foreseen)
+                refused = {node: refusal for node in unknown if (refusal := self._refusal_alone(node))}
+            return {**(refused or ({} if foreseen else _unexplained(graph, error))), **foreseen}
+        return foreseen
 
     def runner(self, graph: Graph) -> Runner | None:
         return tflite_runtime.runner(self.convert(graph), graph)
 
     def convert(self, graph: Graph) -> bytes:
+        """`tflite_log.nodes_named` finds the node that a tensor of the result comes from."""
         if graph not in self._converted:
             self._converted[graph] = self.convert_function(_sandboxed(graph))
         return self._converted[graph]
 
     def convert_function(self, concrete: Any, **options: Any) -> bytes:
-        with on_cpu(), quiet.captured_stderr() as log:
+        with on_cpu(), no_functions_left_over(), quiet.captured_stderr() as log:
             try:
                 # Given a trackable object as well, the converter would drop Keras 3 weights without a word.
                 converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete])
-                if self.spec is not None:
-                    converter.target_spec = self.spec
+                converter.target_spec = self.float_spec
                 for name, value in options.items():
                     setattr(converter, name, value)
                 return bytes(converter.convert())
             except Exception as error:
-                logged = _LOGGED_ERROR.search(log())
-                raise ConversionError(_plain(logged["message"]) if logged else gist(error), log()) from None
+                logged = tflite_log.refusals(log())
+                message = logged[0].reason() if logged else tflite_log.unlabelled(gist(error))
+                raise ConversionError(message, log()) from None
 
-    def _hidden_by_lists(self, graph: Graph) -> dict[Node, Rejection]:
+    def _lists_and_what_they_hide(self, graph: Graph, writes: list[Node], log: str) -> dict[Node, Rejection]:
         """An error about a TensorList stops the converter before it looks at any other op."""
+        lists = [node for node in graph.walk() if "TensorList" in node.type]
+        named = self._named_in(log, graph)
+        made = [node for node in lists if all(value.dtype != tf.variant for value in node.inputs)]
+        refused = dict.fromkeys([node for node in lists if node in named] or made or lists, _LIST)
         try:
-            self.convert_function(_sandboxed(graph), _experimental_lower_tensor_list_ops=False)
+            self.convert_function(_sandboxed(graph, writes), _experimental_lower_tensor_list_ops=False)
         except ConversionError as error:
-            named = self._named_in(error.log, graph)
-            return {node: why for node, why in named.items() if not node.type.startswith("TensorList")}
-        return {}
-
-    def _named_in(self, log: str, graph: Graph) -> dict[Node, Rejection]:
-        by_type: dict[str, list[Node]] = {}
-        for node in graph.walk():
-            by_type.setdefault(node.type, []).append(node)
-        refused = {}
-        for error in _LOGGED_ERROR.finditer(log):
-            for logged in _LOGGED_NODE.finditer(error["where"]):
-                alike = [node for node in by_type.get(logged["type"], []) if not node.bodies]
-                # The log names a copy of the node, which may have gained a scope or a number.
-                named = [node for node in alike if _bare(node.op.name) == _bare(logged["name"])] or alike
-                if len(named) > 1:
-                    named = self._likeliest(named, logged["name"])
-                refused.update(dict.fromkeys(named, Rejection(_plain(error["message"], logged["type"]))))
-                if named:
-                    break
+            hidden = self._named_in(error.log, graph).items()
+            refused.update({node: why for node, why in hidden if not _holds(node, tf.variant)})
         return refused
 
-    def _likeliest(self, nodes: list[Node], name: str) -> list[Node]:
-        failing = [node for node in nodes if self._refusal_alone(node)] or nodes
-        return [node for node in failing if node.op.name == name] or failing
+    def _named_in(self, log: str, graph: Graph) -> dict[Node, Rejection]:
+        nodes, refused = list(graph.walk()), dict[Node, Rejection]()
+        for refusal in tflite_log.refusals(log):
+            named = tflite_log.nodes_named(refusal.where, nodes)
+            # An op that the converter fused from several bears all their names.
+            suspects = [node for node in named if node.type == refusal.op]
+            suspects = suspects or [node for node in named if not node.bodies] or named
+            if len(suspects) > 1:
+                suspects = [node for node in suspects if self._refusal_alone(node)] or suspects
+            for node in suspects:
+                refused.setdefault(node, Rejection(refusal.reason(node)))
+        return refused
 
     def _refusal_alone(self, node: Node) -> Rejection | None:
-        handles = any(value.dtype in (tf.resource, tf.variant) for value in (*node.inputs, *node.outputs))
+        handles = _holds(node, tf.resource) or _holds(node, tf.variant)
         if node.bodies or handles or not node.inputs or node.type in ("Identity", "IdentityN"):
             return None
         isolated = Isolated(Site.of(node))
@@ -128,29 +140,31 @@ class TFLite(Target):
                 self.convert(isolated.original())
                 self._alone[isolated.key] = None
             except ConversionError as error:
-                self._alone[isolated.key] = Rejection(_plain(str(error), node.type))
+                logged = tflite_log.refusals(error.log)
+                self._alone[isolated.key] = Rejection(logged[0].reason(node) if logged else str(error))
         return self._alone[isolated.key]
 
 
-def _sandboxed(graph: Graph) -> Any:
+def _foreseen(node: Node) -> Rejection | None:
+    """What is known without the converter, which would not name the node."""
+    if node.type.startswith(_WRITERS) and _holds(node, tf.resource):
+        return _WRITES_A_VARIABLE
+    if node.type in ("Case", "StatelessCase"):
+        return _SWITCH
+    return known_fault(node, "TFLITE")
+
+
+def _holds(node: Node, dtype: tf.DType) -> bool:
+    return any(value.dtype == dtype for value in (*node.inputs, *node.outputs))
+
+
+def _sandboxed(graph: Graph, without: Sequence[Node] = ()) -> Any:
     with on_cpu():
-        return Sandbox(graph).function(tflite_runtime.AsWritten()).get_concrete_function()
+        return Sandbox(graph).function(tflite_log.Labelled(graph, without)).get_concrete_function()
 
 
-def _unexplained(graph: Graph, error: ConversionError, others: bool) -> dict[Node, Rejection]:
+def _unexplained(graph: Graph, error: ConversionError) -> dict[Node, Rejection]:
     """No op fails alone, so the blame goes to what could not be tried alone."""
     untried = [node for node in graph.walk() if node.stateful and node.type != "ReadVariableOp" and not node.bodies]
     suspects = untried or [node for node in graph.walk() if node.bodies] or graph.nodes[-1:]
-    return {} if others else dict.fromkeys(suspects[:1], Rejection(f"the converter fails on the whole: {error}"))
-
-
-def _bare(name: str) -> str:
-    return re.sub(r"(_\d+)+$", "", name.rpartition("/")[2])
-
-
-def _plain(message: str, op_type: str | None = None) -> str:
-    missing = re.match(r"'tf\.(\w+)' op is neither a custom op nor a flex op|TFLite has no builtin for (\w+)", message)
-    if missing is None:
-        return message[:300]
-    op = missing[1] or missing[2]
-    return f"TFLite has no builtin for {'it' if op == op_type else op}"
+    return dict.fromkeys(suspects[:1], Rejection(f"the converter fails on the whole: {error}"))
