@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import tfrewrite
 from tfrewrite.extend import Node, Sample, emit, lowering, note
+from tfrewrite_rules._casts import gather_as_cast
 from tfrewrite_rules._samples import integers, normal
 
 # Their results depend on the bits of the dtype, or come from Python code that expects it.
@@ -39,7 +40,9 @@ class _Recast:
             return [tf.cast(inputs[0], self._replaced(node.attrs["DstT"]))]
         if node.type == "ResourceGather":
             table = self._cast(tf.raw_ops.ReadVariableOp(resource=inputs[0], dtype=node.attrs["dtype"]))
-            return [tf.gather(table, inputs[1], batch_dims=node.attrs["batch_dims"])]
+            return [gather_as_cast(table, inputs[1], node.attrs["batch_dims"], node.attrs["batch_dims"])]
+        if node.type == "GatherV2":
+            return [gather_as_cast(self._cast(inputs[0]), inputs[1], inputs[2], node.attrs["batch_dims"])]
         changed = {name: new for name, old in node.attrs.items() if (new := self._replaced(old)) is not old}
         return emit(node, self.enter(node, inputs), **changed)
 
