@@ -37,7 +37,16 @@ def _branch(node: Node, inputs: list[Any], run: Run) -> list[Any]:
     branches = [functools.partial(branch, body) for body in node.bodies]
     if node.type in CONDITIONALS:
         return list(tf.cond(tf.cast(inputs[0], tf.bool), *branches))
+    if isinstance(inputs[0], list):
+        return _first_true(inputs[0], branches)
     return list(tf.switch_case(inputs[0], branches))
+
+
+def _first_true(conditions: list[tf.Tensor], branches: Sequence[Callable[[], list[Any]]]) -> list[Any]:
+    """For a switch whose index a lowering has replaced by one condition for each branch but the last."""
+    if not conditions:
+        return branches[0]()
+    return list(tf.cond(conditions[0], branches[0], lambda: _first_true(conditions[1:], branches[1:])))
 
 
 def _loop(node: Node, inputs: list[Any], run: Run) -> list[Any]:
@@ -57,12 +66,12 @@ def _loop(node: Node, inputs: list[Any], run: Run) -> list[Any]:
 
     start = [inputs[i] for i in changing]
     invariants = [_invariant(inputs[i], body.inputs[i], node.outputs[i]) for i in changing]
-    if not all(isinstance(value, tf.Tensor) for value in start):
+    if not all(isinstance(inputs[i], tf.Tensor) or node.inputs[i].dtype == tf.variant for i in changing):
         invariants = _relaxed(invariants, step)
 
     def checked_step(*state: Any) -> list[Any]:
         outputs = step(*state)
-        for output, spec in zip(outputs, invariants):
+        for output, spec in zip(tf.nest.flatten(outputs), tf.nest.flatten(invariants)):
             if isinstance(output, tf.Tensor):
                 output.set_shape(spec.shape)
         return outputs
@@ -92,25 +101,31 @@ def _iteration_limit(node: Node, inputs: list[Any]) -> tf.Tensor | None:
     return None if limit is not None and limit < 0 else inputs[1]
 
 
-def _invariant(start: Any, inside: Value, output: Value) -> tf.TypeSpec:
+def _invariant(start: Any, inside: Value, output: Value) -> Any:
+    if not isinstance(start, tf.Tensor) and inside.dtype == tf.variant:
+        # A list can grow, so the tensors that stand for it keep only their rank.
+        return tf.nest.map_structure(lambda part: tf.TensorSpec([None] * len(part.shape), part.dtype), start)
     if not isinstance(start, tf.Tensor):
-        return tf.type_spec_from_value(start)
+        return tf.nest.map_structure(tf.type_spec_from_value, start)
     shape = output.shape if inside.shape.rank is None else inside.shape
     return tf.TensorSpec(shape.most_specific_compatible_shape(start.shape), start.dtype)
 
 
-def _relaxed(specs: list[tf.TypeSpec], step: Callable[..., list[Any]]) -> list[tf.TypeSpec]:
-    """Widens the specs of composite stand-ins until one pass through the body keeps them."""
+def _relaxed(specs: list[Any], step: Callable[..., list[Any]]) -> list[Any]:
+    """Widens the specs of stand-ins, which are composite tensors or named tuples, until the body keeps them."""
     for _ in range(_MAX_RELAXATIONS):
         outputs = _tf.trace_graph(step, specs, "relax").structured_outputs
-        after = [tf.type_spec_from_value(output) for output in outputs]
         widened = [
-            old if isinstance(old, tf.TensorSpec) else old.most_specific_common_supertype([new])
-            for old, new in zip(specs, after)
+            spec if isinstance(spec, tf.TensorSpec) else tf.nest.map_structure(_widened, spec, output)
+            for spec, output in zip(specs, outputs)
         ]
-        if None in widened:
+        if None in tf.nest.flatten(widened):
             break
         if widened == specs:
             return specs
         specs = widened
     raise ValueError("a loop variable changes its form from one iteration to the next")
+
+
+def _widened(spec: tf.TypeSpec, value: Any) -> tf.TypeSpec | None:
+    return spec.most_specific_common_supertype([tf.type_spec_from_value(value)])

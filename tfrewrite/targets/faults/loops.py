@@ -1,0 +1,24 @@
+"""Loops and TensorLists that a target accepts and gets wrong."""
+
+from tfrewrite import _tf
+from tfrewrite.engine.graph import Node
+from tfrewrite.engine.reading import CALLS
+
+
+def _is_fusable_lstm(node: Node) -> str | None:
+    """tf-keras marks the function around its LSTM loop. Any copy of the loop is inlined, and has lost the mark."""
+    caller = node.origin.caller
+    if node.op is not node.origin.op or caller is None or caller.op.type not in CALLS:
+        return None
+    mark = _tf.function_attrs(caller.op, caller.op.get_attr("f").name).get("api_implements")
+    fusable = mark is not None and mark.s.startswith(b"lstm_")
+    return "can become a fused LSTM, which keeps its state from one call to the next" if fusable else None
+
+
+def _grows(node: Node) -> str | None:
+    grows = node.attrs.get("resize_if_index_out_of_bounds")
+    return "doesn't grow a TensorArray that has dynamic_size=True" if grows else None
+
+
+TFLITE = {"While": _is_fusable_lstm, "StatelessWhile": _is_fusable_lstm, "TensorListSetItem": _grows}
+XLA = {"TensorListSetItem": _grows}
