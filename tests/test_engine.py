@@ -124,14 +124,20 @@ def test_gradients_reach_the_variables():
     assert_close(tape.gradient(loss, scale), 4 * IMAGES.sum())
 
 
-def test_keeps_a_control_dependency_on_an_assertion():
+def test_keeps_control_dependencies():
     def function(x):
-        with tf.control_dependencies([tf.debugging.assert_less(x, 100.0, message="too large")]):
-            return upsample(x)
+        with tf.control_dependencies([tf.sin(x, name="first")]):
+            resized = upsample(x)
+        with tf.control_dependencies([resized]):
+            return tf.cos(x), resized
 
-    fixed = tfrewrite.fix(function, "tpu", inputs=IMAGES)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="too large"):
-        fixed(IMAGES + 200)
+    ops = tfrewrite.fix(function, "tpu", inputs=IMAGES).get_concrete_function(IMAGES).graph.get_operations()
+    (last,) = [op for op in ops if op.type == "Cos"]
+    before, pending = set(), list(last.control_inputs)
+    while pending:
+        before.add(op := pending.pop())
+        pending += [*op.control_inputs, *(x.op for x in op.inputs)]
+    assert "Sin" in {op.type for op in before} and "ResizeNearestNeighbor" not in {op.type for op in ops}
 
 
 def test_keeps_open_dimensions():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +11,7 @@ import tensorflow as tf
 
 import tfrewrite
 from tfrewrite.engine.registry import installed
-from tfrewrite.engine.rule import Definition, Sample
+from tfrewrite.engine.rule import Definition, Sample, Translation
 
 # Where a rule must fire unless it, or its sample, names targets: on at least one of these.
 _USUAL_TARGETS = ("xla", "tpu", "tflite")
@@ -31,10 +33,23 @@ def check_sample(rule: Definition, sample: Sample) -> None:
 
 def _fixed_by(rule: Definition, sample: Sample, targets: tuple[str, ...]) -> Iterator[tuple[str, bool]]:
     for target in targets:
-        own = [] if rule in installed() else [rule]
+        translated: list[bool] = []
+        own = [_watched(rule, translated)] if isinstance(rule, Translation) else [] if rule in installed() else [rule]
         report = tfrewrite.explain(tfrewrite.fix(_subject(sample), target, inputs=sample.inputs, rules=own))
         assert report.checks, f"no check could run for {target}:\n{report}"
-        yield target, any(finding.rule == rule.name for finding in report.findings)
+        yield target, any(translated) or any(finding.rule == rule.name for finding in report.findings)
+
+
+def _watched(translation: Translation, used: list[bool]) -> Translation:
+    """A finding names the rule that replaced the whole callback, not each translation that went into it."""
+
+    @functools.wraps(translation.function)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        result = translation.function(*args, **kwargs)
+        used.append(True)
+        return result
+
+    return dataclasses.replace(translation, function=function)
 
 
 def _subject(sample: Sample) -> Any:

@@ -239,6 +239,11 @@ def signature_map(signatures: Mapping[str, Any]) -> Any:
     return signature_serialization.create_signature_map(signature_serialization.canonicalize_signatures(signatures)[0])
 
 
+def keyword_order(signature: Any) -> list[str]:
+    """The names of a loaded signature's arguments, in the order of its graph's inputs."""
+    return list(signature._arg_keywords)
+
+
 def must_compile(concrete: Any) -> bool:
     attribute = concrete.function_def.attr.get("_XlaMustCompile")
     return bool(attribute and attribute.b)

@@ -20,6 +20,12 @@ CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 CONDITIONALS = ("If", "StatelessIf")
 SWITCHES = ("Case", "StatelessCase")
 LOOPS = ("While", "StatelessWhile")
+_FUNCTION_ATTRS = {
+    **dict.fromkeys(CALLS, ("f",)),
+    **dict.fromkeys(CONDITIONALS, ("then_branch", "else_branch")),
+    **dict.fromkeys(SWITCHES, ("branches",)),
+    **dict.fromkeys(LOOPS, ("cond", "body")),
+}
 _CYCLES = ("NextIteration", "RefNextIteration")
 # A call whose function has one of these attributes means more than its body.
 KEPT_CALL_ATTRS = ("_XlaMustCompile", "_implements", "_noinline")
@@ -44,7 +50,9 @@ def trace(
             traced = tf.function(flat_function, autograph=False).get_concrete_function(*specs).graph
         else:
             traced = _tf.trace_graph(flat_function, specs, "tfrewrite")
-    graph = _Reader(traced, None, 0).graph(traced, len(specs))
+    if _size(traced, 0, {}) > MAX_NODES:
+        raise Error(f"The graph has more than {MAX_NODES:,} ops, with each call counted, which is the limit.")
+    graph = _Reader(traced, None).graph(traced, len(specs))
     graph.structure = returned[0]
     return graph
 
@@ -83,18 +91,31 @@ def _read_if_variable(leaf: Any) -> Any:
     return tf.convert_to_tensor(leaf) if isinstance(leaf, tf.Variable) or hasattr(leaf, "assign_add") else leaf
 
 
+def _size(source: _tf.FuncGraph, depth: int, known: dict[str, int]) -> int:
+    """How many ops it has once calls are inlined. Each function is visited once, so that a refusal is quick."""
+    if depth > MAX_NESTING:
+        raise Error(f"Functions, branches and loops are nested more than {MAX_NESTING} deep, which is the limit.")
+    ops = source.get_operations()
+    size = len(ops)
+    for op in ops:
+        for name in _function_names(op):
+            if name not in known:
+                known[name] = _size(_tf.function_graph(op, name), depth + 1, known)
+            size += known[name]
+    return size
+
+
 class _Reader:
     """Builds one `Graph`: that of a function, of a branch or of a loop's body."""
 
-    def __init__(self, source: _tf.FuncGraph, caller: Origin | None, depth: int) -> None:
+    def __init__(self, source: _tf.FuncGraph, caller: Origin | None) -> None:
         self._caller = caller
-        self._depth = depth
         self._inputs = [Value(tensor) for tensor in source.inputs]
         self._nodes: list[Node] = []
         self._effects: list[Node] = []
 
     def body(self, source: _tf.FuncGraph) -> Graph:
-        outputs = self._inline(source, self._inputs, [], self._caller, self._depth, {})
+        outputs = self._inline(source, self._inputs, [], self._caller, {})
         return Graph(self._inputs, outputs, live_nodes(self._nodes, outputs, self._effects))
 
     def graph(self, source: _tf.FuncGraph, arguments: int) -> Graph:
@@ -114,11 +135,8 @@ class _Reader:
         arguments: list[Value],
         after: list[Node],
         caller: Origin | None,
-        depth: int,
         outer: dict[int, Value],
     ) -> list[Value]:
-        if depth > MAX_NESTING:
-            raise Error(f"Functions, branches and loops are nested more than {MAX_NESTING} deep, which is the limit.")
         values = {id(tensor): value for tensor, value in zip(source.inputs, arguments)}
         values.update({id(tensor): values[id(inner)] for tensor, inner in source.captures if id(inner) in values})
         # What a control dependency on an op waits for. An inlined call stands for several nodes.
@@ -134,11 +152,11 @@ class _Reader:
             if op.type in CALLS and not kept_call_attrs(op):
                 first_effect = len(self._effects)
                 callee = _tf.function_graph(op, op.get_attr("f").name)
-                outputs = self._inline(callee, inputs, after + waits, origin, depth + 1, {**outer, **values})
+                outputs = self._inline(callee, inputs, after + waits, origin, {**outer, **values})
                 finished[op] = self._effects[first_effect:] + [value.node for value in outputs if value.node]
             else:
                 node = Node(op, inputs, waits, origin)
-                node.bodies = [_Reader(body, origin, depth + 1).body(body) for body in _bodies(op)]
+                node.bodies = [_Reader(body, origin).body(body) for body in _bodies(op)]
                 if node.stateful or op in must_run:
                     node.after = after + waits
                     self._effects.append(node)
@@ -147,8 +165,6 @@ class _Reader:
                 self._nodes.append(node)
                 outputs, finished[op] = node.outputs, [node]
             values.update(zip(map(id, op.outputs), outputs))
-        if len(self._nodes) > MAX_NODES:
-            raise Error(f"The graph has more than {MAX_NODES:,} ops, which is the limit.")
         for node in with_gradients:
             node.backward = _custom_gradient(node, {**outer, **values})
         return [values[id(tensor)] for tensor in source.outputs]
@@ -163,17 +179,15 @@ def _custom_gradient(node: Node, values: dict[int, Value]) -> Backward | Excepti
 
 
 def _bodies(op: tf.Operation) -> list[_tf.FuncGraph]:
-    if op.type in CALLS:
-        functions = [op.get_attr("f")]
-    elif op.type in CONDITIONALS:
-        functions = [op.get_attr("then_branch"), op.get_attr("else_branch")]
-    elif op.type in SWITCHES:
-        functions = op.get_attr("branches")
-    elif op.type in LOOPS:
-        functions = [op.get_attr("cond"), op.get_attr("body")]
-    else:
-        return []
-    return [_tf.function_graph(op, function.name) for function in functions]
+    return [_tf.function_graph(op, name) for name in _function_names(op)]
+
+
+def _function_names(op: tf.Operation) -> list[str]:
+    return [function.name for attr in _FUNCTION_ATTRS.get(op.type, ()) for function in _listed(op.get_attr(attr))]
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _in_order(source: _tf.FuncGraph, done: set[tf.Operation]) -> Iterator[tf.Operation]:

@@ -119,14 +119,20 @@ class Replay:
             saved += [own[v] if v in own else self.values.get(v, v.tensor) for v in backward.saved]
         return outputs
 
+    def after(self, *nodes: Node) -> contextlib.AbstractContextManager[Any]:
+        """Gives the ops that are made inside it the control dependencies of these nodes."""
+        waits = self._awaited_by(nodes)
+        return tf.control_dependencies(waits) if waits else contextlib.nullcontext()
+
+    def _awaited_by(self, nodes: Sequence[Node]) -> list[tf.Operation]:
+        return [op for node in nodes for other in node.after for op in self._waits.get(other, ())]
+
     def _step(self, node: Node, awaited: bool) -> None:
         inputs = [self.values[value] for value in node.inputs]
-        waits = [op for other in node.after for op in self._waits[other]]
         graph = _tf.current_graph()
         before = _tf.last_op_id(graph)
-        with ORIGINS.applied(self._origin or node.origin):
-            with tf.control_dependencies(waits) if waits else contextlib.nullcontext():
-                outputs = self.node(node, inputs)
+        with ORIGINS.applied(self._origin or node.origin), self.after(node):
+            outputs = self.node(node, inputs)
         for old, new in zip(node.outputs, outputs):
             # Shapes that the user declared with `set_shape` are in no op, so inference can't find them again.
             if isinstance(new, tf.Tensor) and new.dtype == old.dtype and not new.shape.is_fully_defined():
@@ -135,7 +141,7 @@ class Replay:
             self.values[old] = new
         if awaited:
             made = _tf.ops_since(graph, before)
-            self._waits[node] = [op for op in made[:-1] if _tf.is_stateful(op)] + made[-1:] or waits
+            self._waits[node] = [op for op in made[:-1] if _tf.is_stateful(op)] + made[-1:] or self._awaited_by([node])
 
 
 def call(graph: Graph) -> Any:

@@ -14,11 +14,13 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf import message, text_format
 
+from tfrewrite import _tf
 from tfrewrite.errors import Error, gist
 from tfrewrite.files import keras_files
 
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _CODE = re.compile(r"(?P<file>.+\.py)(:(?P<name>[^:/\\]*))?", re.IGNORECASE | re.DOTALL)
+_OLD_VARIABLES = ("Variable", "VariableV2")
 _NOT_OUTPUTS = ("Const", "NoOp", "Placeholder", "Assert")
 
 
@@ -57,15 +59,34 @@ def _folder(path: Path, unsafe: bool, compiled: bool) -> Any:
     try:
         try:
             # An absolute path, so that no name is taken for a remote file system's.
-            return tf.saved_model.load(str(path.resolve()))
+            loaded = tf.saved_model.load(str(path.resolve()))
         except ValueError as error:
             if "tags" not in str(error):
                 raise
-            return tf.saved_model.load(str(path.resolve()), tags=[tf.saved_model.SERVING])
+            loaded = tf.saved_model.load(str(path.resolve()), tags=[tf.saved_model.SERVING])
     except Exception as error:
         raise Error(
             f"{path}: the SavedModel is damaged, cut off or incomplete; export it again. ({gist(error)})"
         ) from None
+    if hasattr(loaded, "prune"):
+        signatures = {key: _without_old_variables(signature) for key, signature in loaded.signatures.items()}
+        loaded.signatures = _tf.signature_map(signatures)
+    return loaded
+
+
+def _without_old_variables(signature: Any) -> Any:
+    """TensorFlow 1's first kind of variable can't be compiled, converted or saved again, so it becomes a constant."""
+    ops = signature.graph.get_operations()
+    variables = [op.outputs[0] for op in ops if op.type in _OLD_VARIABLES]
+    if not variables or any(op.type.startswith(("Assign", "Scatter", "CountUpTo")) for op in ops):
+        return signature
+    with signature.graph.as_default():
+        reads = [tf.identity(variable) for variable in variables]
+    values = signature.prune([], reads)()
+    _, specs = signature.structured_input_signature
+    pruned = signature.prune([*signature.inputs[: len(specs)], *variables], signature.structured_outputs)
+    names = _tf.keyword_order(signature)
+    return tf.function(lambda **x: pruned(*(x[name] for name in names), *values)).get_concrete_function(**specs)
 
 
 def _file(path: Path, unsafe: bool, compiled: bool) -> Any:
@@ -96,7 +117,7 @@ def _frozen_graph(path: Path) -> tf.Module:
         definition.Clear()
     if not definition.node:
         raise Error(f"{path}: this is not a Keras file or a frozen graph, or it is cut off; save the model again.")
-    if any(node.op in ("Variable", "VariableV2", "VarHandleOp") for node in definition.node):
+    if any(node.op in (*_OLD_VARIABLES, "VarHandleOp") for node in definition.node):
         raise Error(f"{path}: the graph has variables but not their values. Give the SavedModel, or freeze it first.")
     try:
         whole = tf.compat.v1.wrap_function(lambda: tf.graph_util.import_graph_def(definition, name=""), [])

@@ -98,8 +98,11 @@ def _assembled(original: Any, functions: dict[str, Any], signatures: dict[str, A
     result: Any = object.__new__(type(type(original).__name__, bases, members))
     tf.Module.__init__(result, getattr(original, "_name", None) or "loaded")
     for name, value in vars(original).items():
-        if not name.startswith("_self_") and name not in (*functions, "signatures"):
-            tf.Module.__setattr__(result, name, value)
+        if name.startswith("_self_") or name in (*functions, "signatures"):
+            continue
+        # A loaded model may have lists called `variables` and the like, which tf.Module finds by itself.
+        taken = isinstance(getattr(tf.Module, name, None), property)
+        tf.Module.__setattr__(result, f"saved_{name}" if taken else name, value)
     vars(result).update(functions)
     if hasattr(original, "signatures"):
         result.signatures = _tf.signature_map(signatures)
