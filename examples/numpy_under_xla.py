@@ -1,0 +1,33 @@
+"""A compiled function of unknown rank that calls NumPy."""
+
+import sys
+
+import numpy as np
+import tensorflow as tf
+
+import tfrewrite
+
+
+@tf.function(jit_compile=True, input_signature=[tf.TensorSpec(None, tf.float32)])
+def sinh(x):
+    return tf.py_function(np.sinh, [x], tf.float32)
+
+
+def main() -> None:
+    try:
+        sinh(1.0)
+        sys.exit("The original was expected to fail.")
+    except tf.errors.OpError as error:
+        print("Before:", error.message[error.message.find("EagerPyFunc") :].partition("{")[0])
+
+    fixed = tfrewrite.fix(sinh, target="xla")
+    print(tfrewrite.explain(fixed))
+
+    for shape in [(), (5,), (2, 3), (2, 1, 3, 2)]:
+        x = np.random.default_rng(0).normal(size=shape).astype("float32")
+        np.testing.assert_allclose(fixed(x), np.sinh(x), rtol=1e-5)
+    print("After: it compiles, and agrees with NumPy at ranks 0, 1, 2 and 4.")
+
+
+if __name__ == "__main__":
+    main()
