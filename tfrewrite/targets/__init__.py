@@ -9,17 +9,35 @@ import tensorflow as tf
 from tfrewrite.errors import Error
 from tfrewrite.targets.base import Target
 from tfrewrite.targets.tflite import TFLite
+from tfrewrite.targets.tflite_gpu import TFLiteGpu
 from tfrewrite.targets.tpu import Tpu
 from tfrewrite.targets.xla import Xla
 
-_BY_NAME: dict[str, type[Target]] = {"tpu": Tpu, "xla": Xla, "tflite": TFLite, "litert": TFLite}
+_BY_NAME: dict[str, type[Target]] = {
+    "tpu": Tpu,
+    "xla": Xla,
+    "tflite": TFLite,
+    "tflite-gpu": TFLiteGpu,
+    "litert": TFLite,
+    "litert-gpu": TFLiteGpu,
+}
 
 
 def resolve(target: Any, tpu_generation: str | None = None) -> Target:
-    if tpu_generation is not None:
-        raise Error("`tpu_generation` needs the TPU compiler.")
+    resolved = _named(target)
+    if tpu_generation is None:
+        return resolved
+    if not isinstance(resolved, Tpu):
+        raise Error(f'`tpu_generation` goes with target="tpu", not with {resolved.name!r}.')
+    return Tpu(tpu_generation)
+
+
+def _named(target: Any) -> Target:
+    if isinstance(target, Target):
+        return target
     if isinstance(target, tf.lite.TargetSpec):
-        return TFLite(target)
+        backends = {str(backend).upper() for backend in target.experimental_supported_backends or ()}
+        return TFLiteGpu() if "GPU" in backends else TFLite(target)
     if isinstance(target, str) and target.lower() in _BY_NAME:
         return _BY_NAME[target.lower()]()
     raise Error(f"Unknown target {target!r}. The targets are {', '.join(map(repr, _BY_NAME))} or a tf.lite.TargetSpec.")

@@ -51,8 +51,8 @@ class Target(abc.ABC):
         """What is wrong with the inputs of a whole result, whatever its ops are. The keys name the findings."""
         return {}
 
-    def remarks(self, graph: Graph, samples: Sequence[Sample]) -> list[str]:
-        """Notes for the report on a whole result that has passed its checks on these samples.
+    def remarks(self, graph: Graph, samples: Sequence[Sample], name: str) -> list[str]:
+        """Notes for the report on a whole result, called `name`, that has passed its checks on these samples.
 
         Raises `TargetError` where a judge of whole programs only, such as the TPU compiler, refuses it.
         """

@@ -59,7 +59,7 @@ class Xla(Target):
         action = "turn strings into numbers (look them up, hash or decode them)" if used else "drop it from each batch"
         return {"(string input)": Rejection(reason, remedy=f"{action} in the tf.data pipeline, with dataset.map")}
 
-    def remarks(self, graph: Graph, samples: Sequence[Sample]) -> list[str]:
+    def remarks(self, graph: Graph, samples: Sequence[Sample], name: str) -> list[str]:
         return xla_constants.Constants(graph).notes()
 
     def runner(self, graph: Graph) -> Runner | None:

@@ -19,7 +19,7 @@ def for_cpu(graph: Graph, sample: Sample, stage: str) -> Any:
 
 
 def for_tpu(graph: Graph, sample: Sample, stage: str) -> Any:
-    """With no TPU device TensorFlow can't lower a variable, so each one becomes an argument, and each write a result."""
+    """With no TPU here TensorFlow can't lower a variable, so each becomes an argument, and each write a result."""
     variables = {value: handle for value, handle in graph.captures if _tf.variable_dtype(handle) is not None}
 
     def function(arguments: list[tf.Tensor], values: list[tf.Tensor]) -> list[tf.Tensor]:
