@@ -147,3 +147,13 @@ def test_sizes_from_shapes_get_no_note():
 
 def test_an_op_on_strings_is_sent_to_the_dataset():
     assert "dataset.map" in survey(tf.strings.length, np.array([b"a"], object))["StringLength"].remedy
+
+
+@pytest.mark.parametrize(("used", "advice"), [(True, "hash"), (False, "drop it")])
+def test_a_string_input_is_sent_to_the_dataset(used, advice):
+    def function(x, names):
+        return x * tf.cast(tf.strings.length(names), tf.float32) if used else x
+
+    findings = tfrewrite.check(function, "tpu", inputs=(X, np.array([b"a"], object))).findings
+    (finding,) = [finding for finding in findings if finding.op == "(string input)"]
+    assert "input 1" in finding.reason and advice in finding.remedy and "dataset.map" in finding.remedy

@@ -34,7 +34,7 @@ class Decline(Exception):
     ag_pass_through = True
 
 
-def gist(error: BaseException, limit: int = 300) -> str:
+def gist(error: BaseException | str, limit: int = 300) -> str:
     """The telling sentence of an error, without TensorFlow's tracebacks and node dumps."""
     lines = [line for line in str(getattr(error, "message", error)).splitlines() if line.strip()]
     if lines and lines[0].startswith(("in user code", "Graph execution error", "Detected at node")):

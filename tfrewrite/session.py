@@ -157,7 +157,7 @@ class Session:
                 self._compare(program, outcome, pair, chosen, passed)
             else:
                 whole.check_runs(pair, chosen, self.target, passed, program.name)
-            passed.notes += self.target.remarks(result, chosen)
+            passed.notes += self.target.remarks(result, chosen, program.name)
         except Disagreement as disagreement:
             self._whole_failed(program, outcome, disagreement)
             return

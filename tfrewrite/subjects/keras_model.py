@@ -13,7 +13,7 @@ from tfrewrite.engine.outcome import Outcome
 from tfrewrite.engine.sandbox import Sample, Sandbox
 from tfrewrite.errors import Error, gist
 from tfrewrite.session import Export, Program, Session, StartOver
-from tfrewrite.subjects import keras_inputs, keras_saving, keras_training
+from tfrewrite.subjects import keras_inputs, keras_optimizer, keras_saving, keras_training
 from tfrewrite.subjects.arguments import Arguments, as_samples, leaf_names
 from tfrewrite.subjects.keras_inputs import Inputs
 from tfrewrite.subjects.keras_library import is_built_in, is_keras_3, layers_of, library_of
@@ -82,7 +82,8 @@ class _Twin:
             programs = {False: Program(forward, inputs.examples, training=False, name=self.layer.name)}
             if trains:
                 graph = self._forward(inputs, training=True)
-                programs[True] = Program(graph, inputs.examples, must_train=bool(self.compiled), name=self.layer.name)
+                name = f"{self.layer.name} in training"
+                programs[True] = Program(graph, inputs.examples, must_train=bool(self.compiled), name=name)
             outcomes = {mode: self.session.mend(program) for mode, program in programs.items()}
             self._mend_offenders(outcomes.values(), as_a_whole)
             for mode, program in programs.items():
@@ -214,6 +215,8 @@ class _Twin:
 
     def _mend_train_step(self, inputs: Inputs, forward: Graph | None) -> None:
         """Finds the losses, metrics and layers that only the train step runs, and the step's own ops."""
+        assert self.compiled is not None
+        keras_optimizer.check_update(self.compiled["optimizer"], self.keras, self.session)
         traced = self._first_step_that_traces(inputs, forward)
         if traced is None:
             for part in self.parts:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.resources
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Result, Runner, Sample, Sandbox
 from tfrewrite.targets import xla_program
 from tfrewrite.targets.kernels import Kernels, missing_kernel
+from tfrewrite.targets.tpu_compiler import Compiler
 from tfrewrite.targets.xla import Xla, compiler_error, registered_kernels
 
 TABLE_FILE = "tpu_kernels.json"
@@ -28,11 +30,15 @@ class Tpu(Xla):
     name = "tpu"
     families = ("tpu", "xla")
 
+    def __init__(self, generation: str | None = None) -> None:
+        self._compiler = None if generation is None else Compiler(generation)
+
     @property
     def judge(self) -> str:
+        compiler = f", and Google's compiler for TPU {self._compiler.generation}" if self._compiler else ""
         if has_lowering():
-            return f"the TPU kernels and TPU lowering of tensorflow-tpu {tf.__version__}"
-        return f"a table of the TPU kernels in tensorflow-tpu {table()['tensorflow-tpu']}"
+            return f"the TPU kernels and TPU lowering of tensorflow-tpu {tf.__version__}{compiler}"
+        return f"a table of the TPU kernels in tensorflow-tpu {table()['tensorflow-tpu']}{compiler}"
 
     @property
     def runtime(self) -> str:
@@ -42,6 +48,15 @@ class Tpu(Xla):
         if node.type in _MISSING_ON_OLDER_RUNTIMES:
             return Rejection("older TPU runtimes have no kernel for it")
         return super().rejects(node)
+
+    def remarks(self, graph: Graph, samples: Sequence[Sample], name: str) -> list[str]:
+        notes = super().remarks(graph, samples, name)
+        if self._compiler is None:
+            return notes
+        lower = xla_program.for_tpu if has_lowering() else xla_program.for_cpu
+        estimate = self._compiler.estimate(lower(graph, samples[0], "stablehlo"))
+        shapes = ", ".join(str(np.shape(x)) for x in samples[0])
+        return [*notes, f"{name}{shapes and f', on inputs of shape {shapes},'} {estimate}"]
 
     def runner(self, graph: Graph) -> Runner | None:
         if not has_lowering():
