@@ -40,7 +40,12 @@ def test_without_a_driver_the_table_finds_the_same(without_driver):
 
 @pytest.mark.parametrize(
     "function",
-    [lambda x: x - normal(4, 4, seed=1), lambda x: tf.cumsum(x, 0), lambda x: tf.reverse(tf.reshape(x, [8, 2]), [1]), lambda x: x],
+    [
+        lambda x: x - normal(4, 4, seed=1),
+        lambda x: tf.cumsum(x, 0),
+        lambda x: tf.reverse(tf.reshape(x, [8, 2]), [1]),
+        lambda x: x,
+    ],
 )
 def test_what_the_delegate_takes_and_gets_wrong_is_found(function, without_driver):
     require_driver()

@@ -57,7 +57,9 @@ def arithmetic(x, i):
 
 
 def loops(x, i):
-    _, halved = tf.while_loop(lambda n, y: y[0, 0] ** 2 > 0.01, lambda n, y: [n + 1, y / 2], [0, x[1]], maximum_iterations=4)
+    _, halved = tf.while_loop(
+        lambda n, y: y[0, 0] ** 2 > 0.01, lambda n, y: [n + 1, y / 2], [0, x[1]], maximum_iterations=4
+    )
     branches = [lambda: x + 1, lambda: x * 2, lambda: -x]
     return [halved, tf.map_fn(lambda row: row * tf.reduce_sum(row), x), tf.switch_case(i[1, 0], branches)]
 

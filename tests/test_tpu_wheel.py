@@ -66,7 +66,9 @@ def test_a_function_is_judged_and_checked_by_the_real_lowering():
     fixed = tfrewrite.fix(tpu_models.mixed, "tpu", inputs=IMAGES)
     report = tfrewrite.explain(fixed)
     assert "TPU lowering of tensorflow-tpu" in report.judge
-    assert {f"{what} in the TPU lowering (numbers from the CPU)" for what in ("values", "gradients")} <= {*report.checks}
+    assert {f"{what} in the TPU lowering (numbers from the CPU)" for what in ("values", "gradients")} <= {
+        *report.checks
+    }
     lower(fixed, tf.constant(IMAGES))
     assert_close(fixed(IMAGES / 2), tpu_models.mixed(IMAGES / 2), 1e-4)
 

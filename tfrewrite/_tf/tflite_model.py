@@ -69,7 +69,9 @@ def read(content: bytes) -> Model:
     def picked(indices: Any) -> list[Tensor]:
         return [tensors[i] for i in (() if indices is None else indices) if i >= 0]
 
-    computed = {i for op in graph.operators or () for i in op.outputs}.union(() if graph.inputs is None else graph.inputs)
+    computed = {i for op in graph.operators or () for i in op.outputs}.union(
+        () if graph.inputs is None else graph.inputs
+    )
     for i, tensor in enumerate(tensors):
         if not tensor.size and i not in computed:  # An empty constant has no buffer.
             tensor.data = np.zeros(0, np.uint8)

@@ -114,7 +114,9 @@ def _isolation() -> tuple[str, ...]:
 
 
 def _size(count: int) -> str:
-    unit, name = next(pair for pair in ((_GIB, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")) if max(count, 1024) >= pair[0])
+    unit, name = next(
+        pair for pair in ((_GIB, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")) if max(count, 1024) >= pair[0]
+    )
     return f"{count / unit:.2f} {name}"
 
 
