@@ -1,5 +1,6 @@
 """The public functions: their results, their reports, bad input and the stated limits."""
 
+import functools
 import importlib.metadata
 import json
 import subprocess
@@ -34,6 +35,11 @@ def test_a_function_keeps_its_signature_structure_and_jit_compile():
     assert fixed.input_signature == original.input_signature and fixed._jit_compile
     tf.nest.assert_same_structure(fixed(batch={"x": X}), original({"x": X}))
     assert "Cosh" in op_types(original.get_concrete_function()) - op_types(fixed.get_concrete_function())
+
+
+def test_a_concrete_function_keeps_its_python_arguments():
+    concrete = tf.function(lambda f, x, scale=2.0, *, y: f(x) * scale - y).get_concrete_function(cosh, X, y=X[0])
+    assert_close(in_tflite(tfrewrite.fix(concrete, "tflite"), X, X[1]), 2 * np.cosh(X) - X[1])
 
 
 def test_examples_specialise_nothing():
@@ -169,8 +175,9 @@ def test_nesting_past_the_limit_is_refused():
 
 def test_a_graph_past_the_limit_is_refused_before_it_is_read():
     function = tf.function(cosh).get_concrete_function(X)
-    for _ in range(reading.MAX_NODES.bit_length()):
-        function = tf.function(lambda x, f=function: f(f(x)), autograph=False).get_concrete_function(X)
+    for times in (25, 100, 300):
+        repeated = lambda x, f=function, n=times: functools.reduce(lambda y, _: f(y), range(n), x)
+        function = tf.function(repeated, autograph=False).get_concrete_function(X)
     with pytest.raises(tfrewrite.Error, match=f"more than {reading.MAX_NODES:,} ops"):
         tfrewrite.fix(function, "tflite")
 

@@ -6,6 +6,8 @@ import tensorflow as tf
 from helpers import assert_close, in_tflite, normal, op_types, under_xla, with_gradient
 
 import tfrewrite
+from tfrewrite.engine.equality import same_values
+from tfrewrite.engine.reading import trace
 
 X = normal(6)
 IMAGES = normal(2, 4, 4, 1)
@@ -219,3 +221,17 @@ def test_a_rule_that_emits_its_own_op_is_refused():
 
     with pytest.raises(tfrewrite.UnsupportedError, match="emits the op that it replaces"):
         tfrewrite.fix(lambda x: tf.cosh(x), "tflite", inputs=X, rules=[circular], disable=["cosh_via_exp"])
+
+
+def test_traces_are_the_same_only_if_they_compute_the_same():
+    a, b = tf.Variable(1.0), tf.Variable(1.0)
+    functions = [
+        lambda x: tf.sin(x) - a * 2,
+        lambda x: a * 2 - tf.sin(x),
+        lambda x: tf.sin(x) - b * 2,
+        lambda x: tf.sin(x) - a * 3,
+        lambda x: tf.sin(x) - a.assign_add(1.0) * 2,
+        lambda x: tf.function(tf.sin)(tf.identity(x)) - a * 2,
+    ]
+    first, *others = (trace(function, [tf.TensorSpec([None])]) for function in functions)
+    assert [same_values(first, other) for other in others] == [False, False, False, False, True]

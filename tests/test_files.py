@@ -198,16 +198,12 @@ def test_bad_examples_are_named(run, bad_files, tmp_path):
 
 
 def test_a_callback_lost_in_saving(run, tmp_path):
-    code = (
-        "import sys, numpy as np, tensorflow as tf\nm = tf.Module()\n"
-        "m.f = tf.function(lambda x: tf.numpy_function(np.sinh, [x], x.dtype), input_signature=[tf.TensorSpec([3])])\n"
-        "tf.saved_model.save(m, sys.argv[1])"
-    )
-    subprocess.run([sys.executable, "-c", code, tmp_path / "m"], check=True, capture_output=True)
-    # In this process, the saved token names another function.
-    keep = tf.function(lambda x: tf.numpy_function(np.cos, [x], x.dtype)).get_concrete_function(X)
+    module = tf.Module()
+    module.f = tf.function(lambda x: tf.numpy_function(np.sinh, [x], x.dtype), [tf.TensorSpec([3])])
+    # The saved token names a live function here, as it might name any other in the process that loads it.
+    tf.saved_model.save(module, str(tmp_path / "m"))
     status, out, _ = run("fix", tmp_path / "m", "--target", "xla", "-o", tmp_path / "out")
-    assert keep and status == 1 and "sav" in out and not (tmp_path / "out").exists()
+    assert status == 1 and "sav" in out and not (tmp_path / "out").exists()
 
 
 def test_the_input_is_never_overwritten(run, saved_model, bad_files, tmp_path):

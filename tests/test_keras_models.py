@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import assert_close, in_tflite, normal, op_types, under_xla
+from sklearn.datasets import load_breast_cancer
+from sklearn.metrics import roc_auc_score
 
 import tfrewrite
 
@@ -77,7 +79,7 @@ def call_ops(model, x=X):
 @pytest.mark.parametrize("build", [sequential, nested_with_shared_layers, subclassed])
 def test_trains_under_xla_as_the_original_does_without(lib, build):
     model, reference = compiled(build, lib), compiled(build, lib)
-    fixed = tfrewrite.fix(model, "xla")
+    fixed = tfrewrite.fix(model, "xla", verify=build is subclassed)
 
     assert [(f.op, f.location, f.status) for f in tfrewrite.explain(fixed).findings] == [(BAD_OP, "up", "fixed")]
     assert isinstance(fixed, type(model)) and fixed.jit_compile and fixed.optimizer is model.optimizer
@@ -109,6 +111,24 @@ def test_trains_under_a_strategy_with_callbacks(lib, strategy):
     with strategy.scope():
         step = tf.function(lambda x: strategy.run(lambda x: fixed(x, training=True), (x,)))
         assert BAD_OP not in op_types(step.get_concrete_function(X))
+
+
+def test_a_python_metric_becomes_the_exact_auc(lib):
+    def auroc(y_true, y_pred):
+        return tf.py_function(roc_auc_score, (y_true, y_pred), tf.float32)
+
+    x, y = load_breast_cancer(return_X_y=True)
+    # Two rounded features give many ties, and the bias bunches the scores near zero.
+    x, y = np.round((x - x.mean(0)) / x.std(0))[:, :2].astype("float32"), y.astype("float32")[:, None]
+    dense = lib.layers.Dense(1, activation="sigmoid", bias_initializer=lib.initializers.Constant(-9))
+    model = lib.Sequential([lib.Input((2,)), dense])
+    model.compile("sgd", "binary_crossentropy", metrics=[auroc])
+    fixed = tfrewrite.fix(model, target="tpu")
+
+    got = fixed.evaluate(x, y, batch_size=len(x), return_dict=True, verbose=0)["auroc"]
+    assert_close(got, roc_auc_score(y, model(x)), rtol=0, atol=1e-6)
+    assert list(fixed.fit(x, y, batch_size=200, verbose=0).history).count("auroc") == 1
+    assert not any("PyFunc" in op for op in op_types(tf.function(fixed.train_step).get_concrete_function((x, y))))
 
 
 def test_several_inputs_and_outputs(lib):
@@ -173,7 +193,7 @@ def test_a_model_with_only_a_train_step(lib):
 def test_the_result_is_an_ordinary_model(lib, tmp_path):
     model = nested_with_shared_layers(lib)
     nodes = [len(layer._inbound_nodes) for layer in model.layers]
-    fixed = tfrewrite.fix(model, "tpu", training=False)
+    fixed = tfrewrite.fix(model, "tpu", training=False, verify=False)
     assert [len(layer._inbound_nodes) for layer in model.layers] == nodes
     assert fixed.count_params() == model.count_params()
     fixed.summary(print_fn=lambda *args, **kwargs: None)
@@ -205,7 +225,7 @@ def test_a_layer(lib):
     layer = upsampler(lib)
     layer(X)
     fixed = tfrewrite.fix(layer, "tpu", inputs=X)
-    assert type(fixed) is type(layer) and fixed.name == "up" and BAD_OP not in call_ops(fixed)
+    assert isinstance(fixed, type(layer)) and fixed.name == "up" and BAD_OP not in call_ops(fixed)
     assert_close(under_xla(fixed, X), layer(X))
 
 

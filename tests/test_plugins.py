@@ -60,10 +60,9 @@ def rules_used(function, target):
 def test_the_example_plugin_is_installed_and_used(example_plugin, on_path):
     on_path(example_plugin)
     plugin = importlib.import_module("example_rules")
-    both = lambda x: tf.cosh(tf.nn.softsign(x)) / tf.exp(tf.nn.softsign(x)) + plugin.hyperbolic_ratio(x)
-    assert {"example_cosh_over_exp"} <= rules_used(both, "tflite")
+    assert rules_used(lambda x: tf.cosh(x) + plugin.sech(x), "tflite") == {"example_cosh", "example_sech"}
     assert_close(under_xla(tfrewrite.fix(plugin.luma, "xla"), X), plugin.luma(X))
-    for rule in (plugin.example_softsign, plugin.example_cosh_over_exp, plugin.example_rgb_to_yiq):
+    for rule in (plugin.example_cosh, plugin.example_sech, plugin.example_rgb_to_yiq):
         assert rule in registry.installed()
         testing.check_rule(rule)
 
@@ -71,7 +70,7 @@ def test_the_example_plugin_is_installed_and_used(example_plugin, on_path):
 def test_outside_plugins_can_be_turned_off(example_plugin, on_path, monkeypatch):
     monkeypatch.setitem(os.environ, "TFREWRITE_NO_PLUGINS", "1")
     on_path(example_plugin)
-    assert rules_used(lambda x: tf.cosh(x) / tf.exp(x), "tflite") == {"cosh_via_exp"}
+    assert rules_used(lambda x: 1 / tf.cosh(x), "tflite") == {"cosh_via_exp"}
 
 
 def test_a_broken_plugin_is_named_and_the_rest_go_on(tmp_path, on_path):

@@ -19,8 +19,7 @@ def cosh(x):
 
 
 def exact(x):
-    half = tf.exp(tf.abs(x) / 2)
-    return (half / 2) * half + tf.exp(-tf.abs(x)) / 2
+    return tf.exp(x - np.log(2)) + tf.exp(-x - np.log(2))
 
 
 def off_by_a_fifth_of_a_percent(x):

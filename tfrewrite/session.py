@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import tensorflow as tf
@@ -26,7 +26,7 @@ from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.verify import blame, derived, rewrites, whole
 from tfrewrite.verify.compare import Disagreement, Tolerance
 from tfrewrite.verify.guard import random_state_kept
-from tfrewrite.verify.pair import Pair
+from tfrewrite.verify.pair import Known, Pair
 from tfrewrite.verify.rewrites import FailsOnTarget, Measurement
 
 T = TypeVar("T")
@@ -57,6 +57,7 @@ class Program:
     #: Whether the examples are only guesses, so that it is no error if the original fails on them.
     guessed: bool = False
     samples: list[Sample] | None = None
+    results: Known = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,7 @@ class Session:
             self.ledger.unsupported(label, program.name, why.reason, why.remedy)
         if refused or not self.options.verify or any(not problem.rejection.gradient for problem in outcome.problems):
             return
-        pair = self._pair(program.graph, result)
+        pair = self._pair(program, result)
         obstacle = why_not_runnable(program.graph)
         chosen = [] if obstacle else self._samples(program, pair)
         if not chosen:
@@ -202,8 +203,9 @@ class Session:
                 return attempt()
         raise Error(f"Gave up after {_MAX_ATTEMPTS} results that each failed their checks.", self.ledger.report())
 
-    def _pair(self, original: Graph, new: Graph) -> Pair:
-        return Pair(original, new, Tolerance.of([original, new], self.options.rtol, self.options.atol))
+    def _pair(self, program: Program, new: Graph) -> Pair:
+        tolerance = Tolerance.of([program.graph, new], self.options.rtol, self.options.atol)
+        return Pair(program.graph, new, tolerance, known=program.results)
 
     def _samples(self, program: Program, pair: Pair) -> list[Sample]:
         if program.samples is None:
@@ -239,7 +241,7 @@ class Session:
         )
         if not changes or calls_python or program.graph.enclosed or why_not_runnable(program.graph):
             return {}
-        chosen = self._samples(program, self._pair(program.graph, program.graph))
+        chosen = self._samples(program, self._pair(program, program.graph))
         found = {}
         for stage in dict.fromkeys(change.stage for change in changes if change.stage and chosen):
             there = {change.site_root: change for change in changes if change.stage is stage and change.site_root}

@@ -11,22 +11,23 @@ from tfrewrite.extend import Sample
 VALUES = np.linspace(-3, 3, 12, dtype="float32").reshape(4, 3)
 
 
-@tfrewrite.rule("Softsign", samples=[Sample(tf.nn.softsign, VALUES, targets="tflite")])
-def example_softsign(x: tf.Tensor) -> tf.Tensor:
-    """Softsign from its definition."""
+@tfrewrite.rule("Cosh", samples=[Sample(tf.cosh, VALUES, targets="tflite")])
+def example_cosh(x: tf.Tensor) -> tf.Tensor:
+    """Halves inside the exponentials, so that they overflow no earlier than cosh does."""
     if x.dtype != tf.float32:
         raise tfrewrite.Decline("it takes only float32")
-    return x / (1 + tf.abs(x))
+    return tf.exp(x - np.log(2)) + tf.exp(-x - np.log(2))
 
 
-def hyperbolic_ratio(x: tf.Tensor) -> tf.Tensor:
-    return tf.cosh(x) / tf.exp(x)
+def sech(x: tf.Tensor) -> tf.Tensor:
+    return 1 / tf.cosh(x)
 
 
-@tfrewrite.rule(pattern=hyperbolic_ratio, samples=[Sample(hyperbolic_ratio, VALUES, targets="tflite")])
-def example_cosh_over_exp(x: tf.Tensor) -> tf.Tensor:
-    """One exponential in place of three."""
-    return 0.5 + 0.5 * tf.exp(-2 * x)
+@tfrewrite.rule(pattern=sech, samples=[Sample(sech, VALUES, targets="tflite")])
+def example_sech(x: tf.Tensor) -> tf.Tensor:
+    """One exponential in place of two."""
+    decay = tf.exp(-tf.abs(x))
+    return 2 * decay / (1 + decay * decay)
 
 
 def luma(rgb: tf.Tensor) -> tf.Tensor:

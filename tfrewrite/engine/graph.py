@@ -98,6 +98,8 @@ class Graph:
     variables: Sequence[tf.Variable] = ()
     #: What the Python function returned; see `pack`.
     structure: Any = None
+    #: The concrete function that it was read from, if there is one. A changed copy has none.
+    concrete: Any = field(default=None, init=False)
 
     def walk(self) -> Iterator[Node]:
         """Every node, those in branches and loops included."""

@@ -46,14 +46,12 @@ def trace(
         return [leaf for leaf in tf.nest.flatten(result, expand_composites=True) if isinstance(leaf, tf.Tensor)]
 
     with _tf.xla_context() if xla else contextlib.nullcontext():
-        if user_code:
-            traced = tf.function(flat_function, autograph=False).get_concrete_function(*specs).graph
-        else:
-            traced = _tf.trace_graph(flat_function, specs, "tfrewrite")
+        concrete = tf.function(flat_function, autograph=False).get_concrete_function(*specs) if user_code else None
+        traced = concrete.graph if concrete else _tf.trace_graph(flat_function, specs, "tfrewrite")
     if _size(traced, 0, {}) > MAX_NODES:
         raise Error(f"The graph has more than {MAX_NODES:,} ops, with each call counted, which is the limit.")
     graph = _Reader(traced, None).graph(traced, len(specs))
-    graph.structure = returned[0]
+    graph.structure, graph.concrete = returned[0], concrete
     return graph
 
 

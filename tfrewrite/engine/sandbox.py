@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -47,10 +48,13 @@ class Sandbox:
         self.graph = graph
         writes = (node for node in graph.nodes if node.type not in _READS)
         written = {value for node in writes for value in node.inputs if value.dtype == tf.resource}
+        self._variables = {id(h): h for _, h in graph.captures if _tf.variable_dtype(h) is not None}
+        self._written = [id(h) for value, h in graph.captures if value in written and id(h) in self._variables]
+
+    @functools.cached_property
+    def _copies(self) -> dict[int, tf.Variable]:
         with on_cpu():
-            self._start = {id(h): read_variable(h) for _, h in graph.captures if _tf.variable_dtype(h) is not None}
-            self._copies = {key: _tf.plain_variable(value) for key, value in self._start.items()}
-        self._written = [id(h) for value, h in graph.captures if value in written and id(h) in self._copies]
+            return {key: _tf.plain_variable(read_variable(handle)) for key, handle in self._variables.items()}
 
     def function(
         self, replay: Replay | None = None, *, jit_compile: bool | None = None, names: Sequence[str] = ()
@@ -69,12 +73,16 @@ class Sandbox:
 
     def runner(self, replay: Replay | None = None, *, jit_compile: bool | None = None) -> Runner:
         """Each run starts from the variables' values as the user has them."""
-        function = self.function(replay, jit_compile=jit_compile)
+        if replay is None and _is_harmless_as_traced(self.graph):
+            concrete = self.graph.concrete
+            function = tf.function(lambda *x: concrete(*x), self.graph.specs, autograph=False, jit_compile=jit_compile)
+        else:
+            function = self.function(replay, jit_compile=jit_compile)
 
         def run(sample: Sample) -> Result:
             with on_cpu(), quiet.captured_stderr():
                 for key in self._written:
-                    self._copies[key].assign(self._start[key])
+                    self._copies[key].assign(read_variable(self._variables[key]))
                 outputs = function(*(tf.constant(x, value.dtype) for x, value in zip(sample, self.graph.inputs)))
                 state = {key: np.asarray(self._copies[key].numpy()) for key in self._written}
                 return Result([as_array(output) for output in outputs], state)
@@ -116,6 +124,13 @@ def draws_random_numbers(graph: Graph) -> bool:
         for node in graph.walk()
         if node.inputs
     )
+
+
+def _is_harmless_as_traced(graph: Graph) -> bool:
+    """Whether `Harmless` would copy it unchanged, and it only reads variables that are on the CPU."""
+    if graph.concrete is None or graph.enclosed or any("CPU:0" not in tensor.device for _, tensor in graph.captures):
+        return False
+    return not any(node.bodies or node.op.device or (node.stateful and node.type not in _READS) for node in graph.nodes)
 
 
 def _only_has_outside_effects(node: Node) -> bool:

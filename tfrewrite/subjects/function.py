@@ -162,7 +162,11 @@ def _of_concrete(concrete: Any) -> Source:
 
     def function(*values: Any) -> Any:
         given = dict(zip(positions, values))
-        return concrete(*(given.get(i, arg) for i, arg in enumerate(args)), **dict(zip(keywords, values[len(given) :])))
+        named = dict(zip(keywords, values[len(given) :]))
+        if any(type(leaf).__name__ == "UnknownArgument" for leaf in tf.nest.flatten(structured)):
+            # The Python objects that it was traced with are not recorded, so only its flat signature can be met.
+            return concrete(*Arguments((list(given.values()), named)).inputs)
+        return concrete(*(given.get(i, arg) for i, arg in enumerate(args)), **named)
 
     function.__name__ = concrete.graph.name
     parameters = [

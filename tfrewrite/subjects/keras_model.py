@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfrewrite.engine.equality import same_values
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Outcome
 from tfrewrite.engine.sandbox import Sample, Sandbox
@@ -69,7 +70,7 @@ class _Twin:
         if self.compiled:
             for name, piece in pieces.items():
                 self.compiled[name] = keras_training.map_functions(piece, self._function_part(name == "loss"))
-        self._weights = len(self.layer.weights)
+        self._weights = _count_weights(self.layer)
         self._traced: tuple[Inputs, Graph | None] | None = None
         self._keeps_jit_choice = False
 
@@ -165,7 +166,7 @@ class _Twin:
             return (outputs, list(self.layer.losses)) if training else outputs
 
         graph = self._trace(forward, inputs.call)
-        if len(self.layer.weights) != self._weights:
+        if _count_weights(self.layer) != self._weights:
             raise _unbuilt(self.original)
         return graph
 
@@ -195,7 +196,9 @@ class _Twin:
         if any(not problem.rejection.gradient for problem in outcome.problems):
             return True
         result = self._forward(inputs, training=training) if outcome.changes else program.graph
-        left = self.session.rejected(result)
+        # Asking the target again may cost a whole conversion.
+        known = not self.session.trains() and not self.session.target.uses_xla and same_values(result, outcome.graph)
+        result, left = (outcome.graph, {}) if known else (result, self.session.rejected(result))
         if left and not last_try:
             return False
         for node, rejection in left.items():
@@ -313,6 +316,13 @@ class _Twin:
 def _is_compile_state(twin: Any) -> bool:
     """What `compile` made, and will make again."""
     return type(twin).__name__ in ("CompileLoss", "CompileMetrics", "MetricsList", "MetricsDict")
+
+
+def _count_weights(layer: Any) -> int:
+    try:
+        return len(layer.weights)
+    except ValueError:  # tf-keras, for a model that has never been called.
+        return 0
 
 
 def _has_no_build(layer: Any) -> bool:

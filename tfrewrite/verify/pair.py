@@ -18,9 +18,15 @@ _DRAWS = 40
 # Where all of an output is rounding noise around zero, nothing in it gives a scale.
 _NOISE = 1e-3
 
+#: What an original has given, by the id of the sample.
+Known = dict[int, tuple[Sample, Result | Exception]]
+
 
 class Pair:
-    def __init__(self, original: Graph, new: Graph, tolerance: Tolerance, *, gradients: bool = False) -> None:
+    def __init__(
+        self, original: Graph, new: Graph, tolerance: Tolerance, *, gradients: bool = False, known: Known | None = None
+    ) -> None:
+        """Pairs with the same original may share `known`."""
         self.original = original
         self.new = new
         self.tolerance = tolerance
@@ -28,7 +34,7 @@ class Pair:
         self.elementwise = False
         self._gradients = gradients
         self._random = draws_random_numbers(original)
-        self._expected: dict[int, tuple[Sample, Result | Exception]] = {}
+        self._expected: Known = {} if known is None else known
         self._runners: dict[Any, Runner] = {}
 
     def expected(self, sample: Sample) -> Result | Exception:
