@@ -69,6 +69,11 @@ def on_range(function: Function, *ranges: tuple[float, float], targets: Any = "t
     return [Sample(lambda *x: function(*x), *inputs, shapes=[[None]] * len(inputs), targets=targets)]
 
 
+def require_single_precision(x: tf.Tensor) -> None:
+    if x.dtype == tf.float64:
+        raise Decline("it has the precision of float32; cast the input to that")
+
+
 def number(value: float, like: tf.Tensor) -> tf.Tensor:
     return tf.constant(value, like.dtype)
 
@@ -112,6 +117,11 @@ def series(x: tf.Tensor, coefficient: Callable[[int], float], radius: float) -> 
     terms = [coefficient(k) for k in range(_MAX_DEGREE)]
     sizes = np.abs(terms) * float(radius) ** np.arange(_MAX_DEGREE)
     return polynomial(x, terms[: np.flatnonzero(sizes > sizes[0] * precision(x.dtype) / 8)[-1] + 1])
+
+
+def absolute(x: float) -> float:
+    """The weight of a fit whose absolute error is what matters."""
+    return 1.0
 
 
 def fitted(

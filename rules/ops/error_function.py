@@ -6,7 +6,15 @@ import statistics
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite_rules.ops._real import fitted, infinity, nan_where, number, on_range, real_function
+from tfrewrite_rules.ops._real import (
+    fitted,
+    infinity,
+    nan_where,
+    number,
+    on_range,
+    real_function,
+    require_single_precision,
+)
 
 
 def _atanh_of_erf_over_x(square: float) -> float:
@@ -24,7 +32,7 @@ def _effect_on_erf(square: float) -> float:
 @real_function(tf.math.erf)
 def erf_via_tanh(x: tf.Tensor) -> tf.Tensor:
     """Takes tanh of an odd polynomial. An Erf that the converter fuses into GELU is left alone."""
-    _require_single_precision(x)
+    require_single_precision(x)
     near = tf.clip_by_value(x, -4, 4)
     return tf.tanh(x * fitted(tf.square(near), _atanh_of_erf_over_x, 0, 16, weight=_effect_on_erf))
 
@@ -38,7 +46,7 @@ def _scaled_erfc(t: float) -> float:
 @real_function(tf.math.erfc)
 def erfc_via_exp(x: tf.Tensor) -> tf.Tensor:
     """Multiplies exp(-x^2) by a polynomial in 2 / (2 + |x|), which keeps the digits of the far tail."""
-    _require_single_precision(x)
+    require_single_precision(x)
     t = 2 / (2 + tf.abs(x))
     tail = tf.exp(-tf.square(x)) * (t * fitted(t, _scaled_erfc, 1 / 7, 1))
     return tf.where(x < 0, 2 - tail, tail)
@@ -71,8 +79,3 @@ def erfinv_via_polynomials(x: tf.Tensor) -> tf.Tensor:
 def ndtri_via_polynomials(p: tf.Tensor) -> tf.Tensor:
     """Evaluates polynomials in the logarithm of -log(4 p (1 - p)), which keeps the digits of a tiny p."""
     return number(math.sqrt(2), p) * _erfinv(2 * p - 1, (4 * p) * (1 - p))
-
-
-def _require_single_precision(x: tf.Tensor) -> None:
-    if x.dtype == tf.float64:
-        raise tfrewrite.Decline("it has the precision of float32; cast the input to that")

@@ -1,0 +1,121 @@
+"""The regularised incomplete gamma and beta functions, whose tails keep their digits."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+import tfrewrite
+from tfrewrite_rules.ops._elementary import expm1
+from tfrewrite_rules.ops._gamma import deviance, lgamma_of_one_plus, log_poisson
+from tfrewrite_rules.ops._real import (
+    absolute,
+    broadcast,
+    fitted,
+    is_infinite,
+    nan_where,
+    on_range,
+    real_function,
+    require_single_precision,
+)
+
+# Above this shape, Temme's expansion takes over where x is near a. Everywhere else, this many terms are enough.
+_LARGE_SHAPE = 20
+_TERMS = 30
+_MAX_BETA_TERMS = 4000.0
+
+
+def _counted_down(count: Any, step: Callable[..., Any], state: list[tf.Tensor]) -> list[tf.Tensor]:
+    """Applies `step(k, *state)` for k from `count` down to 1."""
+    start = (tf.cast(count, tf.float32), state)
+    return tf.while_loop(lambda k, _: k > 0, lambda k, state: (k - 1, step(k, *state)), start)[1]
+
+
+def _temme_term(gap: float, order: int) -> float:
+    """Where x = a (1 + gap). The second term is given times 1 / 20, at which size it counts."""
+    eta = math.copysign(math.sqrt(2 * sum((-gap) ** k / k for k in range(2, 60))), gap)
+    return (eta**-3 - gap**-3 - gap**-2 - 1 / (12 * gap)) / _LARGE_SHAPE if order else 1 / gap - 1 / eta
+
+
+def _gamma_tail(a: tf.Tensor, x: tf.Tensor, upper: bool) -> tf.Tensor:
+    require_single_precision(x)
+    a, x = broadcast(a, x)
+    undefined = (a <= 0) | (x < 0)
+    shape, point = tf.minimum(a, 1e37), tf.minimum(x, 2e37)
+    excess = point - shape
+
+    def step(k: tf.Tensor, total: tf.Tensor, fraction: tf.Tensor) -> list[tf.Tensor]:
+        return [1 + total * (point / (shape + k)), k * ((k - shape) / (excess + (2 * k + 1) - fraction))]
+
+    total, fraction = _counted_down(_TERMS, step, [tf.ones_like(x), tf.zeros_like(x)])
+    density = tf.exp(log_poisson(shape, point, excess))
+    below = (excess < 0) | (x < 1)
+    tail = density * tf.where(below, total, shape / (excess + 1 - fraction))
+    value = tf.where(below, 1 - tail, tail) if upper else tf.where(below, tail, 1 - tail)
+    if upper:
+        value = tf.where((x < 1) & (a < 1), _upper_tail_near_zero(a, x), value)
+    central = (a > _LARGE_SHAPE) & (tf.abs(excess) < 0.5 * shape)
+    value = tf.where(central, _by_temme(shape, point, excess, 1 if upper else -1), value)
+    return nan_where(undefined, value) if upper else tf.where(tf.equal(x, 0), 0.0, nan_where(undefined, value))
+
+
+def _upper_tail_near_zero(a: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    """For a and x below 1, where 1 - P would lose the digits of a small a."""
+    exponent = a * tf.math.log(x) - lgamma_of_one_plus(a)
+    total = tf.zeros_like(x)
+    for k in range(10, 0, -1):
+        total = x * (total - (-1) ** k / math.factorial(k) / (a + k))
+    return tf.exp(exponent) * a * total - expm1(exponent)
+
+
+def _by_temme(a: tf.Tensor, x: tf.Tensor, excess: tf.Tensor, side: int) -> tf.Tensor:
+    gap, exponent = excess / a, deviance(a, x, excess)
+    first, second = (fitted(gap, _temme_term, -0.5, 0.5, order, weight=absolute) for order in (0, 1))
+    terms = first + (_LARGE_SHAPE * second + (25 / 6048 - 139 / 51840 * gap) / a) / a
+    bell = tf.exp(-exponent) / tf.sqrt(a) * (side / math.sqrt(2 * math.pi))
+    return 0.5 * tf.math.erfc(side * tf.sign(excess) * tf.sqrt(exponent)) + bell * terms
+
+
+@tfrewrite.rule("Igamma", samples=on_range(tf.math.igamma, (0.1, 40), (0, 40)))
+@real_function(tf.math.igamma)
+def igamma_via_series(a: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    """Uses the series below a, the continued fraction above, and Temme's expansion near a large a."""
+    return _gamma_tail(a, x, upper=False)
+
+
+@tfrewrite.rule("Igammac", samples=on_range(tf.math.igammac, (0.1, 4), (0, 4)))
+@real_function(tf.math.igammac)
+def igammac_via_fraction(a: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    """Uses the continued fraction above a, the series below, and Temme's expansion near a large a."""
+    return _gamma_tail(a, x, upper=True)
+
+
+@tfrewrite.rule("Betainc", samples=on_range(tf.math.betainc, (0.2, 9), (0.2, 9), (0, 1)))
+@real_function(tf.math.betainc)
+def betainc_via_fraction(a: tf.Tensor, b: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    """Evaluates DiDonato and Morris's continued fraction, on the side of the mean where it converges."""
+    require_single_precision(x)
+    a, b, x = broadcast(a, b, x)
+    undefined = (a <= 0) | (b <= 0) | (x < 0) | (x > 1)
+    swap = x > (a + 1) / (a + b + 2)
+    tail = _beta_tail(*(tf.where(swap, other, own) for own, other in ((a, b), (b, a), (x, 1 - x), (1 - x, x))))
+    return nan_where(undefined | is_infinite(a + b), tf.where(swap, 1 - tail, tail))
+
+
+def _beta_tail(a: tf.Tensor, b: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    both, shortfall = a + b, a * y - b * x
+
+    def step(k: tf.Tensor, fraction: tf.Tensor) -> list[tf.Tensor]:
+        before = a + (2 * k - 1)
+        share = k * ((b - k) * x / before)
+        denominator = k + share + ((a + k) / (before + 2)) * (shortfall + 1 + k * (1 + y))
+        return [((a + (k - 1)) / before) * ((both + (k - 1)) * x) * share / (denominator + fraction)]
+
+    smaller = tf.minimum(a, b)
+    count = tf.round(24 + 6 * tf.pow(tf.reduce_max(tf.where(smaller > 1, smaller, 1.0)), 1 / 3))
+    (fraction,) = _counted_down(tf.where(count < _MAX_BETA_TERMS, count, _MAX_BETA_TERMS), step, [tf.zeros_like(x)])
+    # x^a y^b / B(a, b) is a b / (a + b) times a ratio of Poisson densities.
+    stacked = map(tf.stack, ([a, b, both], [both * x, both * y, both], [-shortfall, shortfall, tf.zeros_like(x)]))
+    of_a, of_b, of_both = tf.unstack(log_poisson(*stacked), 3)
+    return tf.exp(of_a + of_b - of_both) * (b / both) / ((shortfall + 1) / (a + 1) + fraction / a)
