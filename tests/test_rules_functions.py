@@ -30,7 +30,10 @@ def hankel(order, part):
     def function(x):
         size = np.abs(x)
         far = np.sqrt(2 / np.pi / size) * np.exp(1j * size) * np.exp(-1j * np.pi * (order / 2 + 0.25))
-        return part(np.where(size > 1e7, far, special.jv(order, size) + 1j * special.yv(order, size))) * np.sign(x) ** order
+        return (
+            part(np.where(size > 1e7, far, special.jv(order, size) + 1j * special.yv(order, size)))
+            * np.sign(x) ** order
+        )
 
     return function
 
@@ -50,7 +53,9 @@ def wide_polygamma(n, x):
 
 _SHAPES = [1e-20, 1e-6, 1e-3, 0.1, 0.5, 0.99, 1, 2.5, 3, 7, 19, 21, 60, 1e3, 1e5]
 _A, _SPREAD = grid(_SHAPES, np.linspace(-6, 6, 49))
-GAMMA = [np.concatenate(pair) for pair in zip((_A, np.abs(_A + _SPREAD * np.sqrt(_A))), grid(_SHAPES, POSITIVE[:700:5]))]
+GAMMA = [
+    np.concatenate(pair) for pair in zip((_A, np.abs(_A + _SPREAD * np.sqrt(_A))), grid(_SHAPES, POSITIVE[:700:5]))
+]
 BETA = grid(*[[0.05, 0.5, 1, 2.5, 8, 30, 200]] * 2, [1e-30, 1e-6, *np.linspace(0, 1, 41), 0.999, 0.99999])
 
 # The op, its reference, its inputs, and where it crosses zero, the size against which the error is absolute.
