@@ -8,9 +8,13 @@ import tensorflow as tf
 _LARGEST = 3.4e38
 
 
+def settled(x: tf.Tensor) -> tf.Tensor:
+    """`x`, rounded before anything is added to it. Compilers would fuse the two steps, or add in another order."""
+    return tf.minimum(x, _LARGEST)
+
+
 def product(a: Any, b: Any) -> tf.Tensor:
-    """`a * b`, rounded before anything is added to it. XLA would fuse the two steps and round once."""
-    return tf.minimum(a * b, _LARGEST)
+    return settled(a * b)
 
 
 def quotient(a: tf.Tensor, b: Any) -> tf.Tensor:

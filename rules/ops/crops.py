@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tfrewrite
 from tfrewrite.extend import Sample, note
-from tfrewrite_rules._pixels import clamped, entries, floats, product, quotient, rounded, with_rank
+from tfrewrite_rules._pixels import clamped, entries, floats, product, quotient, rounded, settled, with_rank
 from tfrewrite_rules._samples import normal, uniform
 from tfrewrite_rules._shapes import dims
 
@@ -197,7 +197,7 @@ def glimpse_via_gather(
         if centered:
             first = product(first, 0.5 if about_middle else 1.0) + old / 2
         if about_middle:
-            first = product(first, 1.0) - floats(new) / 2
+            first = settled(first) - floats(new) / 2
         points.append(tf.where(first < 0, tf.math.ceil(first), tf.floor(first)) + floats(tf.range(new)))
     grid = _Grid.at(points[0], points[1], tf.range(shape[0]), shape)
     glimpses = _read(images, grid.nearest())

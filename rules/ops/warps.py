@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tfrewrite
 from tfrewrite.extend import Sample
-from tfrewrite_rules._pixels import clamped, entries, floats, product, quotient, rounded, with_rank
+from tfrewrite_rules._pixels import clamped, entries, floats, product, quotient, rounded, settled, with_rank
 from tfrewrite_rules._samples import normal
 from tfrewrite_rules._shapes import dims
 
@@ -95,7 +95,7 @@ def _coordinates(
     """Where in the old image each new pixel lies."""
     rows, columns = floats(tf.range(size[0]))[:, None], floats(tf.range(size[1]))
     t = tf.split(tf.expand_dims(transforms, 2), 8, axis=1)
-    x, y, depth = (product(a, columns) + product(b, rows) + c for a, b, c in (t[:3], t[3:6], (*t[6:], 1.0)))
+    x, y, depth = (settled(product(a, columns) + product(b, rows)) + c for a, b, c in (t[:3], t[3:6], (*t[6:], 1.0)))
     at_infinity = tf.equal(depth, 0)
     depth += floats(at_infinity)
     y, x = (_folded(quotient(c, depth), length, fill_mode) for c, length in ((y, height), (x, width)))
