@@ -31,7 +31,11 @@ def _run(name: str, pattern: str) -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     module = importlib.import_module(f"benchmarks.{name}")
-    tables = module.measure(pattern)
+    try:
+        tables = module.measure(pattern)
+    except _page.Unavailable as needs:
+        print(f"The section {name} is left as it was: it needs {needs}.", file=sys.stderr)
+        return
     print(tables)
     if not pattern:
         _page.write(name, module.__doc__, tables)

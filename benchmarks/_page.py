@@ -12,6 +12,10 @@ PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 _PACKAGES = ("tensorflow", "keras", "ai-edge-litert", "numpy", "scipy", "scikit-learn")
 
 
+class Unavailable(Exception):
+    """Raised by a section that this environment can't measure. Says what it needs."""
+
+
 def sections() -> list[str]:
     return sorted(path.stem for path in Path(__file__).parent.glob("[!_]*.py"))
 

@@ -1,0 +1,120 @@
+"""Runs the samples of every rule in the real runtimes, and measures their errors."""
+
+import re
+import statistics
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+import tfrewrite
+from benchmarks import _runtimes
+from benchmarks._errors import HEADER, Errors, cells, errors, number
+from benchmarks._page import folded, table
+from tfrewrite.engine.reading import trace
+from tfrewrite.engine.registry import installed
+from tfrewrite.engine.rule import Definition, Lowering, Rule, Sample
+from tfrewrite.engine.sandbox import Sandbox, draws_random_numbers
+from tfrewrite.verify.derived import InDouble
+
+_WORST_SHOWN = 8
+
+
+@dataclass
+class Row:
+    name: str
+    target: str
+    ours: Errors = field(default_factory=Errors)
+    original: Errors = field(default_factory=Errors)
+    #: Ours and the original's, in units of the last place.
+    gradient: tuple[float, float] | None = None
+
+
+def rule_tables(targets: Sequence[str], pattern: str) -> str:
+    rows, skipped = [], {}
+    for rule in installed():
+        module = rule.function.__module__.rpartition(".")[2]
+        if not isinstance(rule, Rule | Lowering) or not re.search(pattern, f"{module}/{rule.name}"):
+            continue
+        for target in targets:
+            try:
+                with _runtimes.quiet():
+                    rows += filter(None, [_row(rule, target)])
+            except _Random:
+                skipped.setdefault("These draw random numbers, so there is no error to measure", []).append(rule.name)
+            except Exception as error:
+                print(rule.name, target, repr(error)[:300], file=sys.stderr)
+                skipped.setdefault("These failed to run", []).append(f"{rule.name} ({target})")
+    return tables(rows, "rules", skipped)
+
+
+def tables(rows: list[Row], what: str, skipped: dict[str, list[str]]) -> str:
+    """A summary for each target, the worst rows, and all rows."""
+    gradients = any(row.gradient for row in rows)
+
+    def listing(chosen: list[Row]) -> str:
+        lines = [[f"`{row.name}`", row.target, *cells(row.ours, row.original)] for row in chosen]
+        for line, row in zip(lines, chosen if gradients else []):
+            line.append("{} ({})".format(*map(number, row.gradient)) if row.gradient else "")
+        return table([what, "target", *HEADER, *(["gradient, ULP"] if gradients else [])], lines)
+
+    summary = []
+    for target in dict.fromkeys(row.target for row in rows):
+        ours, original = zip(*((row.ours.ulp, row.original.ulp) for row in rows if row.target == target))
+        spread = [f"{number(pick(ours))} ({number(pick(original))})" for pick in (statistics.median, max)]
+        summary.append([target, len(ours), sum(ulp <= 4 for ulp in ours), *spread])
+    parts = [
+        table(["target", what, "within 4 ULP", "median ULP", "largest ULP"], summary),
+        "The largest errors:",
+        listing(sorted(rows, key=lambda row: -row.ours.ulp)[:_WORST_SHOWN]),
+        folded(f"All {what}", listing(rows)),
+    ]
+    return "\n\n".join([*parts, *(f"{why}: {', '.join(dict.fromkeys(names))}." for why, names in skipped.items())])
+
+
+class _Random(Exception):
+    pass
+
+
+def _row(rule: Definition, target: str) -> Row | None:
+    """The worst of the rule's samples, or None if the target doesn't need the rule for any."""
+    row = None
+    for sample in rule.samples:
+        if target not in (sample.targets or rule.targets or ("xla", "tpu", "tflite")):
+            continue
+        specs = _runtimes.specs_of(sample.inputs, sample.shapes)
+        subject = tf.function(sample.function, input_signature=specs) if sample.shapes else sample.function
+        fixed = tfrewrite.fix(subject, target, inputs=sample.inputs, verify=False)
+        if any(finding.rule == rule.name for finding in tfrewrite.explain(fixed).findings):
+            row = row or Row(rule.name, target)
+            _add(row, sample, tf.function(subject), fixed, specs)
+    return row
+
+
+def _add(row: Row, sample: Sample, original: Any, fixed: Any, specs: list[tf.TensorSpec]) -> None:
+    def measured(derive: Callable[[Any], Any], narrow: list[np.ndarray], exact: list[np.ndarray]) -> list[Errors]:
+        got = _runtimes.runner(row.target, derive(fixed), specs, sample.inputs)(*sample.inputs)
+        return [errors(got, exact), errors(narrow, exact)]
+
+    ours, own = measured(lambda function: function, *_references(original, specs, sample))
+    row.ours, row.original = row.ours.worst(ours), row.original.worst(own)
+    if row.target.startswith("tflite"):
+        return
+    try:
+        narrow, exact = _references(_runtimes.gradient(original.python_function), specs, sample)
+    except (LookupError, ValueError, TypeError, tf.errors.OpError):
+        return  # The original has no gradient.
+    if narrow:
+        found = [each.ulp for each in measured(_runtimes.gradient, narrow, exact)]
+        row.gradient = tuple(map(max, found, row.gradient or found))
+
+
+def _references(function: Any, specs: list[tf.TensorSpec], sample: Sample) -> list[list[np.ndarray]]:
+    """The original's results as it is, and with each op that has a float64 kernel computed by that."""
+    graph = trace(lambda *inputs: tf.nest.flatten(function(*inputs)), specs)
+    if draws_random_numbers(graph):
+        raise _Random
+    return [Sandbox(graph).runner(replay)(sample.inputs).outputs for replay in (None, InDouble())]

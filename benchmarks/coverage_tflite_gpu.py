@@ -1,0 +1,14 @@
+"""Coverage: TFLite's GPU delegate.
+
+Judged by LiteRT's GPU delegate on a software Vulkan driver, in single precision. A case counts only if no op is left to
+the CPU.
+"""
+
+from benchmarks import _coverage, _runtimes
+from benchmarks._page import Unavailable
+
+
+def measure(pattern: str) -> str:
+    if not _runtimes.has_gpu_delegate():
+        raise Unavailable("a Vulkan driver, named in VK_ICD_FILENAMES")
+    return _coverage.tables("tflite-gpu", ("ops",), pattern)

@@ -1,0 +1,10 @@
+"""Equivalence of the rules: TFLite.
+
+The same, in the TFLite interpreter; and for `tflite-gpu`, where a Vulkan driver is installed, in the GPU delegate.
+"""
+
+from benchmarks import _equivalence, _runtimes
+
+
+def measure(pattern: str) -> str:
+    return _equivalence.rule_tables(("tflite", "tflite-gpu") if _runtimes.has_gpu_delegate() else ("tflite",), pattern)
