@@ -1,5 +1,6 @@
 """Measures each translation on the first few sets of arguments that its library call accepts."""
 
+import functools
 import itertools
 import pkgutil
 import re
@@ -10,10 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from benchmarks import _runtimes
+from benchmarks import _isolation, _runtimes
 from benchmarks._equivalence import Row, tables
 from benchmarks._errors import errors
-from benchmarks._page import folded
 from benchmarks._workloads import integers, normal, positive_definite, uniform
 from tfrewrite.engine.registry import installed
 from tfrewrite.engine.rule import Translation
@@ -36,17 +36,11 @@ _ARGUMENTS: dict[str, list[tuple[Any, ...]]] = {
 
 
 def call_tables(target: str, pattern: str) -> str:
-    rows, skipped = [], {}
-    for translation in installed():
-        if isinstance(translation, Translation) and re.search(pattern, name := translation.calls[0]):
-            with _runtimes.quiet():
-                result = _measured(name, target)
-            if isinstance(result, Row):
-                rows.append(result)
-            else:
-                skipped.setdefault(result, []).append(name)
-    lists = [folded(f"{why} ({len(names)})", ", ".join(names)) for why, names in skipped.items()]
-    return "\n\n".join([tables(rows, "calls", {}), *lists])
+    def cases() -> list[tuple[str, Callable[[], Row | str]]]:
+        names = [each.calls[0] for each in installed() if isinstance(each, Translation)]
+        return [(name, functools.partial(_measured, name, target)) for name in names if re.search(pattern, name)]
+
+    return tables(dict(_isolation.results(cases)), "calls")
 
 
 def _measured(name: str, target: str) -> Row | str:
@@ -63,8 +57,6 @@ def _measured(name: str, target: str) -> Row | str:
         except tfrewrite.Error:
             why = "Refused for this target with these arguments"
             continue
-        except Exception:
-            return "Failed to run"
         exact = _results(call, [x.astype("d") if getattr(x, "dtype", None) == "float32" else x for x in arguments])
         return Row(name, target, errors(got, exact), errors(narrow, exact))
     return why

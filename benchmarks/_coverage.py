@@ -1,9 +1,9 @@
 """Judges cases from outside: each is compiled for the target, run, and compared with its ordinary run."""
 
 import collections
+import functools
 import importlib
 import re
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from benchmarks import _runtimes
+from benchmarks import _isolation, _runtimes
 from benchmarks._page import table
 
 _RTOL, _HALF_RTOL = 2e-4, 2e-2
@@ -29,13 +29,11 @@ def tables(target: str, modules: Sequence[str], pattern: str) -> str:
     rows, others = [], collections.defaultdict(list)
     for module in modules:
         before, after = collections.Counter(), collections.Counter()
-        for case in _cases(module, target, pattern):
-            with _runtimes.quiet():
-                verdicts = case.verdicts(target)
-            print(module, case.name, *verdicts, file=sys.stderr)
+        for name, result in _isolation.results(functools.partial(_cases, module, target, pattern)):
+            verdicts = (FAILS, FAILS) if isinstance(result, _isolation.Failure) else result
             before[verdicts[0]] += 1
             after[verdicts[1]] += 1
-            others[verdicts[1]].append(case.name)
+            others[verdicts[1]].append(name)
         counts = [before[RIGHT], before[WRONG], *(after[verdict] for verdict in (RIGHT, REFUSED, FAILS, WRONG))]
         rows.append([f"{_TITLES[module]} (`{module}.py`)", after.total(), *counts])
     header = ["cases", "count", "right without", "wrong without", "right with", "refused", "fails", "wrong with"]
@@ -77,11 +75,11 @@ class _Case:
         return RIGHT if all(_agree(got, wanted, rtol) for got, wanted in zip(results, answers)) else WRONG
 
 
-def _cases(name: str, target: str, pattern: str) -> list[_Case]:
+def _cases(name: str, target: str, pattern: str) -> list[tuple[str, Callable[[], tuple[str, str]]]]:
     module = importlib.import_module(f"benchmarks.cases.{name}")
     functions = {key.removeprefix("case_"): build for key, build in vars(module).items() if key.startswith("case_")}
     return [
-        _Case(key, build, key in getattr(module, "RANDOM", ()))
+        (key, functools.partial(_Case(key, build, key in getattr(module, "RANDOM", ())).verdicts, target))
         for key, build in getattr(module, "CASES", functions).items()
         if re.search(pattern, f"{name}/{key}") and not (key.endswith("_grad") and target.startswith("tflite"))
     ]

@@ -1,9 +1,9 @@
 """Runs the samples of every rule in the real runtimes, and measures their errors."""
 
+import functools
 import re
 import statistics
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from benchmarks import _runtimes
+from benchmarks import _isolation, _runtimes
 from benchmarks._errors import HEADER, Errors, cells, errors, number
 from benchmarks._page import folded, table
 from tfrewrite.engine.reading import trace
@@ -34,25 +34,18 @@ class Row:
 
 
 def rule_tables(targets: Sequence[str], pattern: str) -> str:
-    rows, skipped = [], {}
-    for rule in installed():
-        module = rule.function.__module__.rpartition(".")[2]
-        if not isinstance(rule, Rule | Lowering) or not re.search(pattern, f"{module}/{rule.name}"):
-            continue
-        for target in targets:
-            try:
-                with _runtimes.quiet():
-                    rows += filter(None, [_row(rule, target)])
-            except _Random:
-                skipped.setdefault("These draw random numbers, so there is no error to measure", []).append(rule.name)
-            except Exception as error:
-                print(rule.name, target, repr(error)[:300], file=sys.stderr)
-                skipped.setdefault("These failed to run", []).append(f"{rule.name} ({target})")
-    return tables(rows, "rules", skipped)
+    def cases() -> Iterator[tuple[str, Callable[[], Row | str | None]]]:
+        for rule in installed():
+            module = rule.function.__module__.rpartition(".")[2]
+            if isinstance(rule, Rule | Lowering) and re.search(pattern, f"{module}/{rule.name}"):
+                yield from ((f"{rule.name} ({where})", functools.partial(_row, rule, where)) for where in targets)
+
+    return tables(dict(_isolation.results(cases)), "rules")
 
 
-def tables(rows: list[Row], what: str, skipped: dict[str, list[str]]) -> str:
-    """A summary for each target, the worst rows, and all rows."""
+def tables(results: dict[str, Any], what: str) -> str:
+    """A summary for each target, the worst rows, and all rows. A result that is a string says why there is no row."""
+    rows = [row for row in results.values() if isinstance(row, Row)]
     gradients = any(row.gradient for row in rows)
 
     def listing(chosen: list[Row]) -> str:
@@ -72,14 +65,17 @@ def tables(rows: list[Row], what: str, skipped: dict[str, list[str]]) -> str:
         listing(sorted(rows, key=lambda row: -row.ours.ulp)[:_WORST_SHOWN]),
         folded(f"All {what}", listing(rows)),
     ]
-    return "\n\n".join([*parts, *(f"{why}: {', '.join(dict.fromkeys(names))}." for why, names in skipped.items())])
+    for why in dict.fromkeys(result for result in results.values() if isinstance(result, str)):
+        names = [name for name, result in results.items() if result == why]
+        parts.append(folded(f"{why} ({len(names)})", ", ".join(names)))
+    return "\n\n".join([*parts, _isolation.failures(results)])
 
 
 class _Random(Exception):
     pass
 
 
-def _row(rule: Definition, target: str) -> Row | None:
+def _row(rule: Definition, target: str) -> Row | str | None:
     """The worst of the rule's samples, or None if the target doesn't need the rule for any."""
     row = None
     for sample in rule.samples:
@@ -90,7 +86,10 @@ def _row(rule: Definition, target: str) -> Row | None:
         fixed = tfrewrite.fix(subject, target, inputs=sample.inputs, verify=False)
         if any(finding.rule == rule.name for finding in tfrewrite.explain(fixed).findings):
             row = row or Row(rule.name, target)
-            _add(row, sample, tf.function(subject), fixed, specs)
+            try:
+                _add(row, sample, tf.function(subject), fixed, specs)
+            except _Random:
+                return "These draw random numbers, so there is no error to measure"
     return row
 
 

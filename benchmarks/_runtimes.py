@@ -79,10 +79,9 @@ def runner(target: str | None, function: Callable[..., Any], specs: Sequence[tf.
 
 
 def has_gpu_delegate() -> bool:
-    with contextlib.suppress(Exception), quiet():
-        one = [np.ones((1, 4), "float32")]
-        return bool(runner("tflite-gpu", tf.tanh, specs_of(one), one)(*one))
-    return False
+    """May raise or crash where there is none."""
+    one = [np.ones((1, 4), "float32")]
+    return bool(runner("tflite-gpu", tf.tanh, specs_of(one), one)(*one))
 
 
 def _on_gpu_delegate(content: bytes) -> Runner:

@@ -3,7 +3,6 @@
 import functools
 import re
 import statistics
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from benchmarks import _runtimes
+from benchmarks import _isolation, _runtimes
 from benchmarks._page import folded, table
 from benchmarks._timing import duration, least_times
 from benchmarks._workloads import FAMILIES, Workload
@@ -36,27 +35,25 @@ class Timing:
 @dataclass
 class Row:
     family: str
-    workload: Workload
+    name: str
+    size: str
     rules: str
     timings: list[Timing]
 
 
-class _Skipped(Exception):
-    """Why a workload has no time."""
-
-
 def tables(targets: Sequence[str], pattern: str, causes: dict[str, str]) -> str:
     """A workload is timed for the first of the `targets` that needs a rewrite. `causes` explain the slow ones."""
-    rows, skipped = [], {}
-    for family, workload in _workloads(pattern, gradients="xla" in targets):
-        try:
-            with _runtimes.quiet():
-                rows.append(_row(family, workload, targets))
-            print(workload.name, *(f"{timing.ratio:.2f}" for timing in rows[-1].timings), file=sys.stderr)
-        except _Skipped as why:
-            skipped.setdefault(str(why), []).append(workload.name)
+
+    def cases() -> Iterator[tuple[str, Callable[[], Row | str]]]:
+        for family, workload in _workloads(pattern, gradients="xla" in targets):
+            yield workload.name, functools.partial(_row, family, workload, targets)
+
+    results = dict(_isolation.results(cases))
+    rows = [row for row in results.values() if isinstance(row, Row)]
     parts = [_summary(rows), _slowest(rows, causes), folded("Every workload", _details(rows))] if rows else []
-    return "\n\n".join([*filter(None, parts), *(f"{why}: {', '.join(names)}." for why, names in skipped.items())])
+    for why in dict.fromkeys(result for result in results.values() if isinstance(result, str)):
+        parts.append(f"{why}: {', '.join(name for name, result in results.items() if result == why)}.")
+    return "\n\n".join(filter(None, [*parts, _isolation.failures(results)]))
 
 
 def _workloads(pattern: str, *, gradients: bool) -> Iterator[tuple[str, Workload]]:
@@ -68,21 +65,26 @@ def _workloads(pattern: str, *, gradients: bool) -> Iterator[tuple[str, Workload
                     yield family, each
 
 
-def _row(family: str, workload: Workload, targets: Sequence[str]) -> Row:
+def _row(family: str, workload: Workload, targets: Sequence[str]) -> Row | str:
+    """Or why there is none."""
     for target in targets:
-        if rules := _rules(fixed := _fixed(workload, target, 1)):
-            timings = [_timing(workload, target, k, fixed if k == 1 else _fixed(workload, target, k)) for k in _SCALES]
-            return Row(family, workload, rules + (" (for `tpu`)" if target == "tpu" else ""), timings)
-    raise _Skipped("These need no rewrite, and are not counted")
+        try:
+            if rules := _rules(fixed := _fixed(workload, target, 1)):
+                timings = [
+                    _timing(workload, target, k, fixed if k == 1 else _fixed(workload, target, k)) for k in _SCALES
+                ]
+                return Row(
+                    family, workload.name, workload.size, rules + (" (for `tpu`)" if target == "tpu" else ""), timings
+                )
+        except tfrewrite.UnsupportedError:
+            return "These are refused, and are not counted"
+    return "These need no rewrite, and are not counted"
 
 
 def _fixed(workload: Workload, target: str, k: int) -> Any:
     specs = _runtimes.specs_of(workload.inputs(k))
     subject = tf.function(lambda *a: workload.function(*a), input_signature=specs, autograph=False)
-    try:
-        return tfrewrite.fix(subject, target, verify=False, training=False)
-    except tfrewrite.Error:
-        raise _Skipped("These are refused, and are not counted") from None
+    return tfrewrite.fix(subject, target, verify=False, training=False)
 
 
 def _rules(fixed: Any) -> str:
@@ -97,8 +99,8 @@ def _timing(workload: Workload, target: str, k: int, fixed: Any) -> Timing:
     rewritten, got = _prepared(target, fixed, specs, arguments)
     for a, b in zip(got, wanted, strict=True):
         if a.shape != b.shape or not np.allclose(a, b, rtol=1e-3, atol=1e-3 * np.abs(b).mean()):
-            raise _Skipped("These give other values than TensorFlow's kernel, and are not counted")
-    own_time, own_empty, new_time, new_empty = least_times(own, _empty(None), rewritten, _empty(target), seconds=0.2)
+            raise ValueError("it gives other values than TensorFlow's kernel")
+    own_time, own_empty, new_time, new_empty = least_times(own, _empty(None), rewritten, _empty(target), seconds=0.1)
     return Timing(max(own_time - own_empty, _LEAST_TIME), max(new_time - new_empty, _LEAST_TIME))
 
 
@@ -132,7 +134,7 @@ def _summary(rows: list[Row]) -> str:
 
 def _slowest(rows: list[Row], causes: dict[str, str]) -> str:
     lines = [
-        [row.workload.name, *(_times(timing.ratio) for timing in row.timings), _cause(row.workload.name, causes)]
+        [row.name, *(_times(timing.ratio) for timing in row.timings), _cause(row.name, causes)]
         for row in rows
         if any(timing.ratio > _WORST_ALLOWED for timing in row.timings)
     ]
@@ -147,7 +149,7 @@ def _details(rows: list[Row]) -> str:
     def cells(timing: Timing) -> tuple[str, str]:
         return duration(timing.own), _times(timing.ratio)
 
-    lines = [[row.workload.name, row.workload.size, row.rules, *sum(map(cells, row.timings), ())] for row in rows]
+    lines = [[row.name, row.size, row.rules, *sum(map(cells, row.timings), ())] for row in rows]
     return table(["workload", "real size", "rules", "kernel", "ratio", "kernel, ten times", "ratio"], lines)
 
 

@@ -4,11 +4,11 @@ Judged by LiteRT's GPU delegate on a software Vulkan driver, in single precision
 the CPU.
 """
 
-from benchmarks import _coverage, _runtimes
+from benchmarks import _coverage, _isolation, _runtimes
 from benchmarks._page import Unavailable
 
 
 def measure(pattern: str) -> str:
-    if not _runtimes.has_gpu_delegate():
+    if _isolation.result(_runtimes.has_gpu_delegate) is not True:
         raise Unavailable("a Vulkan driver, named in VK_ICD_FILENAMES")
     return _coverage.tables("tflite-gpu", ("ops",), pattern)

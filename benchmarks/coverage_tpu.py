@@ -4,12 +4,12 @@ Judged by the TPU lowering of the `tensorflow-tpu` wheel, which needs no TPU. Th
 the CPU.
 """
 
-from benchmarks import _coverage
+from benchmarks import _coverage, _isolation
 from benchmarks._page import Unavailable
 from tfrewrite.targets import tpu
 
 
 def measure(pattern: str) -> str:
-    if not tpu.has_lowering():
+    if _isolation.result(tpu.has_lowering) is not True:
         raise Unavailable("the tensorflow-tpu wheel")
     return _coverage.tables("tpu", ("ops",), pattern)

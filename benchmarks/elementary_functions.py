@@ -5,6 +5,7 @@ tfrewrite's form and the usual formula by hand both run in the TFLite interprete
 cross zero, the error is absolute where the value is below 1.
 """
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ import tensorflow as tf
 from scipy import special
 
 import tfrewrite
-from benchmarks import _runtimes
+from benchmarks import _isolation, _runtimes
 from benchmarks._errors import number
 from benchmarks._page import PAGE, table
 
@@ -60,8 +61,9 @@ _FUNCTIONS = {
 
 
 def measure(pattern: str) -> str:
-    with _runtimes.quiet():
-        curves = {name: _curves(function) for name, function in _FUNCTIONS.items() if re.search(pattern, name)}
+    cases = [(name, functools.partial(_curves, each)) for name, each in _FUNCTIONS.items() if re.search(pattern, name)]
+    results = dict(_isolation.results(lambda: cases))
+    curves = {name: result for name, result in results.items() if not isinstance(result, _isolation.Failure)}
     rows = []
     for name, (_, lines) in curves.items():
         worst = {label: number(error.max()) for label, error in lines.items()}
@@ -70,7 +72,8 @@ def measure(pattern: str) -> str:
     if not pattern:
         _plot(curves)
     text = table(["function", *reversed(_LINES), "formula by hand"], rows)
-    return f"{text}\n\n![The relative error of each function over its range]({_PLOT.name})"
+    picture = f"![The relative error of each function over its range]({_PLOT.name})"
+    return "\n\n".join([text, picture, _isolation.failures(results)])
 
 
 def _curves(function: Function) -> tuple[np.ndarray, dict[str, np.ndarray]]:

@@ -5,6 +5,7 @@ error is the largest absolute difference from the original. The scores are synth
 that are 1.2 higher for the positives.
 """
 
+import functools
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,25 +17,27 @@ from scipy import special
 from sklearn import metrics
 
 import tfrewrite
-from benchmarks import _runtimes
+from benchmarks import _isolation, _runtimes
 from benchmarks._errors import number
 from benchmarks._page import table
 from benchmarks._workloads import integers, normal, uniform
 
 
 def measure(pattern: str) -> str:
-    rows = []
-    for name, target, original, arguments, hand_fix, by_hand in _cases():
-        if re.search(pattern, name):
-            specs = _runtimes.specs_of(arguments)
-            with _runtimes.quiet():
-                forms = (None, original), (target, tfrewrite.fix(original, target, inputs=arguments)), (target, by_hand)
-                wanted, *others = (
-                    _runtimes.runner(where, form, specs, arguments)(*arguments)[0] for where, form in forms
-                )
-            ours, theirs = (number(float(np.abs(y - wanted).max())) for y in others)
-            rows.append([name, ours, theirs, hand_fix])
-    return table(["original", "error of tfrewrite", "error by hand", "fix by hand"], rows)
+    def cases() -> list[tuple[str, Callable[[], list[str]]]]:
+        return [(name, functools.partial(_cells, *rest)) for name, *rest in _cases() if re.search(pattern, name)]
+
+    results = dict(_isolation.results(cases))
+    rows = [[name, *cells] for name, cells in results.items() if not isinstance(cells, _isolation.Failure)]
+    header = ["original", "error of tfrewrite", "error by hand", "fix by hand"]
+    return f"{table(header, rows)}\n\n{_isolation.failures(results)}"
+
+
+def _cells(target: str, original: Any, arguments: list[np.ndarray], hand_fix: str, by_hand: Any) -> list[str]:
+    specs = _runtimes.specs_of(arguments)
+    forms = (None, original), (target, tfrewrite.fix(original, target, inputs=arguments)), (target, by_hand)
+    wanted, *others = (_runtimes.runner(where, form, specs, arguments)(*arguments)[0] for where, form in forms)
+    return [*(number(float(np.abs(y - wanted).max())) for y in others), hand_fix]
 
 
 def _cases() -> Iterator[tuple[str, str, Callable[..., Any], list[np.ndarray], str, Callable[..., Any]]]:
