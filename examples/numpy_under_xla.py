@@ -1,11 +1,15 @@
 """A compiled function of unknown rank that calls NumPy."""
 
+import importlib.metadata
 import sys
 
 import numpy as np
 import tensorflow as tf
 
 import tfrewrite
+
+# The tensorflow-tpu wheel has no XLA for the CPU. There, its TPU lowering judges, and the numbers come from the CPU.
+TARGET = "tpu" if any(importlib.metadata.distributions(name="tensorflow-tpu")) else "xla"
 
 
 @tf.function(jit_compile=True, input_signature=[tf.TensorSpec(None, tf.float32)])
@@ -20,12 +24,15 @@ def main() -> None:
     except tf.errors.OpError as error:
         print("Before:", error.message[error.message.find("EagerPyFunc") :].partition("{")[0])
 
-    fixed = tfrewrite.fix(sinh, target="xla")
+    fixed = tfrewrite.fix(sinh, target=TARGET)
     print(tfrewrite.explain(fixed))
 
     for shape in [(), (5,), (2, 3), (2, 1, 3, 2)]:
         x = np.random.default_rng(0).normal(size=shape).astype("float32")
-        np.testing.assert_allclose(fixed(x), np.sinh(x), rtol=1e-5)
+        if TARGET == "tpu":
+            fixed.experimental_get_compiler_ir(x)(platform_name="TPU")
+        got = fixed(x) if TARGET == "xla" else tf.function(fixed.python_function, autograph=False)(x)
+        np.testing.assert_allclose(got, np.sinh(x), rtol=1e-5)
     print("After: it compiles, and agrees with NumPy at ranks 0, 1, 2 and 4.")
 
 

@@ -1,5 +1,6 @@
 """A Keras model whose metric calls scikit-learn, trained on the breast-cancer data."""
 
+import importlib.metadata
 import sys
 
 import keras
@@ -9,6 +10,9 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import roc_auc_score
 
 import tfrewrite
+
+# The tensorflow-tpu wheel has no XLA for the CPU. There, its TPU lowering judges, and the numbers come from the CPU.
+TARGET = "tpu" if any(importlib.metadata.distributions(name="tensorflow-tpu")) else "xla"
 
 
 def auroc(y_true, y_pred):
@@ -31,7 +35,7 @@ def main() -> None:
 
     print(tfrewrite.explain(tfrewrite.fix(model, target="tpu")))
 
-    fixed = tfrewrite.fix(model, target="xla")
+    fixed = tfrewrite.fix(model, target=TARGET)
     fixed.fit(x, y, batch_size=64, epochs=3, verbose=0)
     got = fixed.evaluate(x, y, batch_size=len(x), return_dict=True, verbose=0)["auroc"]
     want = roc_auc_score(y, fixed.predict(x, batch_size=len(x), verbose=0))

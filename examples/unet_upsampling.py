@@ -1,5 +1,6 @@
 """A U-Net whose nearest-neighbour upsampling has no gradient under XLA."""
 
+import importlib.metadata
 import sys
 
 import numpy as np
@@ -7,6 +8,9 @@ import tensorflow as tf
 import tf_keras as keras
 
 import tfrewrite
+
+# The tensorflow-tpu wheel has no XLA for the CPU. There, its TPU lowering judges, and the numbers come from the CPU.
+TARGET = "tpu" if any(importlib.metadata.distributions(name="tensorflow-tpu")) else "xla"
 
 
 def unet(jit_compile: bool) -> keras.Model:
@@ -33,12 +37,12 @@ def main() -> None:
     except tf.errors.OpError as error:
         print("Before:", error.message[error.message.find("No registered") :].partition("{")[0])
 
-    fixed = tfrewrite.fix(unet(jit_compile=False), target="xla")
+    fixed = tfrewrite.fix(unet(jit_compile=False), target=TARGET)
     print(tfrewrite.explain(fixed))
 
     got, want = losses(fixed), losses(unet(jit_compile=False))
     np.testing.assert_allclose(got, want, rtol=1e-5)
-    print(f"After: losses under XLA are {np.round(got, 6)}; the original's without XLA are {np.round(want, 6)}.")
+    print(f"After: losses for {TARGET} are {np.round(got, 6)}; the original's without XLA are {np.round(want, 6)}.")
 
 
 if __name__ == "__main__":
