@@ -35,7 +35,8 @@ def lift_callback(
         raise Decline(
             "it is the gradient of a py_function inside a branch or a loop; fix that function on its own first"
         )
-    earlier = [tf.identity(x) for x in earlier]
+    # The op takes only the upstream gradients, so a second derivative reaches nothing else.
+    earlier = [tf.stop_gradient(x) for x in earlier]
     with tf.GradientTape() as tape:
         tape.watch([x for x in earlier if is_differentiable(x.dtype)])
         outputs = _translated(_callback(callback.gradient_of), earlier, [dy.dtype for dy in inputs], target)
