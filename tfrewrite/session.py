@@ -22,6 +22,7 @@ from tfrewrite.engine.registry import Registry
 from tfrewrite.engine.sandbox import Sample, draws_random_numbers, on_cpu, why_not_runnable
 from tfrewrite.errors import Error, gist
 from tfrewrite.ledger import WHOLE, Ledger
+from tfrewrite.lift import eager
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.verify import blame, derived, rewrites, whole
 from tfrewrite.verify.compare import Disagreement, Tolerance
@@ -84,6 +85,8 @@ class Session:
         self.ledger = Ledger(target)
         #: Whether the subject gave nothing to trace it with, so that all the work waits for its first call.
         self.deferred = False
+        #: Whether the subject was compiled with `run_eagerly=True`, so that its Python ran at every step.
+        self.ran_eagerly = False
         self._legality = Legality(target)
         self._mender = Mender(self._legality, registry)
         self._measured: dict[Rewrite, Measurement | None] = {}
@@ -94,7 +97,13 @@ class Session:
         return self
 
     def trace(self, function: Callable[..., Any], specs: Sequence[tf.TensorSpec] = ()) -> Graph:
-        return trace(function, specs, xla=self.target.uses_xla, user_code=True)
+        make = lambda: trace(function, specs, xla=self.target.uses_xla, user_code=True)
+        try:
+            with self.registry.in_force():
+                return eager.tracing(make, self.target.name, ran_eagerly=self.ran_eagerly)
+        except eager.EagerOnly as error:
+            self.ledger.unsupported("EagerPyFunc", error.location, f"it runs only eagerly, and {error.reason}", "")
+            raise self.ledger.error() or error from None
 
     def settle(self, attempt: Callable[[], T]) -> T:
         """Calls `attempt`, which uses `mend` and `confirm`, until no check changes its mind. Then raises or warns."""

@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import calls, effects, methods, operators, subscripts, text
+from tfrewrite.lift import calls, effects, methods, operators, subscripts, text, variables
 from tfrewrite.lift.branching import for_each_choice, natively, throw
 from tfrewrite.lift.frames import captured, is_installed
 from tfrewrite.lift.masked import Masked, dims
@@ -35,6 +35,7 @@ from tfrewrite.lift.values import (
     detached,
     integer,
     is_constant,
+    kind_of,
     wrap,
 )
 
@@ -166,11 +167,22 @@ def _of_tensor(tensor: Array, name: str) -> Any:
         return Native(lambda: Shape(shape(tensor)))
     if name == "set_shape":
         return Native(lambda _: None)
-    if name in ("read_value", "value") and tensor.buffers[0].frozen:
+    if isinstance(tensor, variables.Stored) and name in ("assign", "assign_add", "assign_sub"):
+        return Native(functools.partial(_assigned, tensor, name))
+    if name in ("read_value", "value") and (tensor.buffers[0].frozen or isinstance(tensor, variables.Stored)):
+        if isinstance(getattr(type(getattr(tensor, "variable", None)), name, None), property):
+            return tensor
         return Native(lambda: tensor)
     if name.startswith(("assign", "scatter")):
         raise Decline("it changes a variable; move that out of the callback")
     return throw(AttributeError(f"a tensor has no attribute {name!r}"))
+
+
+def _assigned(stored: variables.Stored, method: str, value: Any) -> Array:
+    if kind_of(value) != Kind.TENSOR:
+        value = calls.call(np.asarray, value, stored.dtype.as_numpy_dtype)
+    calls.call_with_variables(getattr(stored.variable, method), [value], {})
+    return stored
 
 
 def _of_shape(sizes: Shape, name: str) -> Any:

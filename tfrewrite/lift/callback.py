@@ -31,6 +31,7 @@ from tfrewrite.lift.values import (
     data_of,
     describe,
     is_numeric,
+    kind_of,
     rebuilt,
 )
 
@@ -60,10 +61,14 @@ def translate(
     kind: Kind,
     target: str,
     dtypes: Sequence[tf.DType] | None = None,
+    variables: dict[int, tf.Tensor] | None = None,
 ) -> Any:
+    """`variables` lets it use and change variables: their values by the id of their handle, which are updated."""
     state = Run(Library(registry.current().all(Translation)), target)
     with state.active():
         state.failed = Variable("failed", False)
+        if variables is not None:
+            state.variables = {key: Array(value, Kind.TENSOR) for key, value in variables.items()}
         given = _argument(tuple(args), kind), _argument(kwargs, kind).get()
         paths = followed(lambda: calls.call(function, *given[0], **given[1]))
         raised = taken(0, "raise")
@@ -75,12 +80,18 @@ def translate(
         failed += [] if state.failed.get() is False else [asarray(data_of(state.failed.get()))]
         state.facts = ()
         result = _result(value) if dtypes is None else _outputs(value, dtypes)
+        written = {key: cell.read() for key, cell in (state.variables or {}).items()}
+        written = {key: new for key, new in written.items() if variables and new is not variables[key]}
     if state.fixed:
         names = [f"`{name}`" for name in dict.fromkeys(state.fixed)]
         listed = ", ".join(names[:_MAX_NAMED]) + (" and others" if len(names) > _MAX_NAMED else "")
         note(f"the callback reads Python state, whose value is now fixed: {listed}")
     errors = sorted({*state.failures, *(type(path.value).__name__ for path in raised)})
-    return _poisoned(result, tf.reduce_any(tf.stack(failed)), " or ".join(errors)) if failed else result
+    if failed:
+        result, written = _poisoned((result, written), tf.reduce_any(tf.stack(failed)), " or ".join(errors))
+    if variables is not None:
+        variables.update(written)
+    return result
 
 
 def _argument(value: Any, kind: Kind) -> Any:
@@ -117,7 +128,12 @@ def _result(value: Any) -> Any:
         return list(map(_result, value.get()))
     if isinstance(value, Dict):
         return {key: _result(item) for key, item in value.get().items()}
-    return None if value is None else _tensor(value, None)
+    if value is None:
+        return None
+    tensor = _tensor(value, None)
+    # As TensorFlow converts the Python number that a loss or a layer returns.
+    narrow = run().variables is not None and kind_of(value) == Kind.PYTHON and tensor.dtype == tf.float64
+    return tf.cast(tensor, tf.float32) if narrow else tensor
 
 
 def _tensor(value: Any, dtype: tf.DType | None) -> tf.Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -24,6 +24,7 @@ from tfrewrite.lift import (
     sourceless,
     statements,
     translated,
+    variables,
 )
 from tfrewrite.lift.branching import checked, for_each_choice, natively, throw
 from tfrewrite.lift.frames import Closure, captured, narrowed
@@ -169,6 +170,17 @@ def lifted(result: Any, kind: Kind = Kind.NUMPY) -> Any:
     return result if isinstance(result, (*PLAIN, slice, np.finfo, np.iinfo)) else StandIn(result)
 
 
+def call_with_variables(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Calls a layer, or a method of a metric or a variable, from code that runs only eagerly."""
+    tensor = lambda array: tf.convert_to_tensor(_tensor(array))
+    given = to_python(tuple(args), tensor), to_python(Dict(kwargs), tensor)
+    return lifted(variables.threaded(lambda: _without_ops(function(*given[0], **given[1]))), Kind.TENSOR)
+
+
+def _without_ops(result: Any) -> Any:
+    return tf.nest.map_structure(lambda x: None if isinstance(x, tf.Operation) else x, result)
+
+
 def _call_python(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if isinstance(function, functools.partial):
         given = {name: captured(value, name) for name, value in function.keywords.items()}
@@ -176,15 +188,21 @@ def _call_python(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     if isinstance(function, np.vectorize):
         return call(call(np.vectorize, function.pyfunc, otypes=function.otypes), *args, **kwargs)
     if isinstance(function, tf.types.experimental.PolymorphicFunction):
-        return call(function.python_function, *(call(tf.constant, a) if _is_numpy(a) else a for a in args), **kwargs)
+        return call(function.python_function, *map(_as_tensor, args), **kwargs)
     if hasattr(function, "cache_clear") and hasattr(function, "__wrapped__"):
         return call(function.__wrapped__, *args, **kwargs)
     if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_make"):
         return natively(function, *args, **kwargs)
     if isinstance(function, type) and issubclass(function, BaseException):
         return function.__new__(function)
+    if run().variables is not None and variables.is_traced_as_it_is(function):
+        return call_with_variables(function, args, kwargs)
     if effects.is_tensor_code(function):
         return _call_tensorflow(function, args, kwargs)
+    if effects.is_own_layer(function):
+        taken = inspect.signature(function.call).parameters
+        kwargs = {name: value for name, value in kwargs.items() if name != "training" or name in taken}
+        return call(type(function).call, function, *map(_as_tensor, args), **kwargs)
     if isinstance(function, MethodType) and not effects.is_opaque(function.__func__):
         return call(function.__func__, function.__self__, *args, **kwargs)
     if isinstance(function, FunctionType) and not effects.is_opaque(function):
@@ -250,5 +268,5 @@ def _called_back(function: Any, *args: Any, **kwargs: Any) -> Any:
     return to_python(result, _tensor)
 
 
-def _is_numpy(value: Any) -> bool:
-    return kind_of(value) == Kind.NUMPY
+def _as_tensor(value: Any) -> Any:
+    return call(tf.convert_to_tensor, value) if kind_of(value) == Kind.NUMPY else value

@@ -82,6 +82,12 @@ def is_tensor_code(function: Any) -> bool:
     return _within(module, _TENSOR_CODE) and module in sys.modules
 
 
+def is_own_layer(thing: Any) -> bool:
+    """Whether it is a layer or a model whose `call` the user wrote."""
+    bases = {base.__name__ for base in type(thing).__mro__ if package_of(base) in ("keras", "tf_keras")}
+    return "Layer" in bases and "Metric" not in bases and not is_opaque(type(thing).call)
+
+
 def why_not(function: Any) -> str:
     name = dotted_name(function).removeprefix("builtins.")
     supply = f'supply a translation: @tfrewrite.translates("{dotted_name(function)}"), passed in fix(..., rules=[...])'

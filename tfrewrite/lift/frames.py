@@ -19,6 +19,7 @@ from tfrewrite.errors import Decline
 from tfrewrite.lift.branching import throw
 from tfrewrite.lift.state import known, run
 from tfrewrite.lift.values import PLAIN, UNBOUND, Array, Choice, Dict, Kind, List, Lost, Set, Variable, rebuilt
+from tfrewrite.lift.variables import Stored
 
 _STANDARD_LIBRARY = sysconfig.get_paths()["stdlib"]
 
@@ -91,6 +92,8 @@ def outside(function: FunctionType, name: str) -> Any:
 def captured(value: Any, name: str, *, noted: bool = True) -> Any:
     """What stands for Python state. It can be read and not changed."""
     state = run()
+    if is_variable(value) and state.variables is not None:
+        return Stored(value)
     if is_variable(value):
         return Array(tf.convert_to_tensor(value), Kind.TENSOR, name)
     if noted and not callable(value) and not isinstance(value, ModuleType) and not _has_attributes(value):

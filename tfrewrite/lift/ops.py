@@ -61,7 +61,7 @@ def _translated(
 ) -> list[tf.Tensor]:
     function = callback.function
     if isinstance(function, EagerCall):
-        return function.translated(inputs, target)
+        return function.translated(inputs)
 
     def translated(*tensors: tf.Tensor) -> list[tf.Tensor]:
         return lift(function, *tensors, eager=callback.eager, dtypes=dtypes, target=target)

@@ -80,6 +80,8 @@ class Run:
         #: Copies of the Python state that was read, by id, and the names that it was read under.
         self.copies: dict[int, tuple[Any, Any]] = {}
         self.fixed: list[str] = []
+        #: For code that runs only eagerly, the cell of each variable, by the id of its handle.
+        self.variables: dict[int, Any] | None = None
         self.operations = 0
         self.depth = 0
         self._steps = 0

@@ -29,6 +29,9 @@ _STEPS = ("train_step", "test_step")
 def fix(subject: Any, inputs: Any, session: Session) -> Any:
     keras = library_of(subject)
     is_model = isinstance(subject, keras.Model)
+    session.ran_eagerly = is_model and bool(subject.run_eagerly)
+    if session.ran_eagerly:
+        session.ledger.note("run_eagerly is now off, so its Python code runs once, when traced, and not at every step")
     candidates = keras_inputs.candidates(subject, inputs, is_model, session.target.needs_static_shapes)
     if not candidates and not subject.built and (is_model or not _has_no_build(subject)):
         raise _unbuilt(subject)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -27,6 +28,8 @@ class Part:
 
     # AutoGraph calls anything with this attribute as it is.
     autograph_info__ = None
+    # So does the translator of code that runs only eagerly.
+    traces_itself = True
 
     def __init__(
         self, function: Callable[..., Any], session: Session, holder: Any = None, *, trained: bool = True
@@ -85,8 +88,14 @@ class Part:
         return outputs
 
     def original(self, *args: Any, **kwargs: Any) -> Any:
-        with OWNERS.applied(self):
-            result = (self.function if is_built_in(self.function) else traceable(self.function))(*args, **kwargs)
+        # tf-keras puts a wrapper of its own around a metric's `update_state`.
+        method = self._replaced and getattr(type(self.holder), self._replaced[0], None)
+        written = types.MethodType(method, self.holder) if isinstance(method, types.FunctionType) else self.function
+        written = written if is_built_in(self.function) else self.function
+        with OWNERS.applied(self), _wrapped_functions_traceable(self.holder):
+            autograph = not is_built_in(self.function)
+            function = self.function if is_built_in(written) else traceable(self.function, written, autograph=autograph)
+            result = function(*args, **kwargs)
         # What `update_state` returns is at most a handle on its own effects.
         return None if self._replaced is not None and self._replaced[0] == "update_state" else result
 
@@ -113,6 +122,19 @@ class Part:
     def _loss_stores(self) -> list[list[Any]]:
         layers = layers_of(self.holder) if self.is_layer_call else []
         return [layer._eager_losses if hasattr(layer, "_thread_local") else layer._losses for layer in layers]
+
+
+@contextlib.contextmanager
+def _wrapped_functions_traceable(holder: Any) -> Iterator[None]:
+    """A `Lambda` layer and a `LossFunctionWrapper` are Keras's code around a function of the user's."""
+    own = vars(holder) if keras_class_names(holder) & {"Lambda", "LossFunctionWrapper"} else {}
+    found = {name: own[name] for name in ("fn", "function", "_function") if callable(own.get(name))}
+    plain = {name: f for name, f in found.items() if not is_built_in(f) and not isinstance(f, Part)}
+    own.update({name: traceable(function, autograph=False) for name, function in plain.items()})
+    try:
+        yield
+    finally:
+        own.update(plain)
 
 
 def _as_tf_keras_result(part: Part) -> Any:
