@@ -272,6 +272,8 @@ class Session:
         self, program: Program, outcome: Outcome, pair: Pair, chosen: list[Sample], passed: whole.Passed
     ) -> None:
         same_draws = not any(c.rewrite and draws_random_numbers(c.rewrite.graph) for c in outcome.changes)
+        if any(getattr(change.definition, "reseeds", False) for change in outcome.changes):
+            pair.compares_state, same_draws = False, same_draws and not draws_random_numbers(pair.new)
         examples = () if program.guessed else program.examples
         whole.check_values(pair, chosen, self.target, passed, examples, same_draws=same_draws)
         if self.trains(program) and same_draws:

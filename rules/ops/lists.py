@@ -1,11 +1,7 @@
-"""TensorLists, which recurrent layers, `map_fn` and `TensorArray` are made of, held as dense tensors.
-
-A list's element shape is often unknown until the first write, inside a loop, whose variables must keep their rank.
-So each element is kept flat, as one row of a matrix, and its shape as one row of another.
-"""
+"""TensorLists, which recurrent layers, `map_fn` and `TensorArray` are made of, held as dense tensors."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
@@ -13,20 +9,8 @@ from tfrewrite import Decline
 from tfrewrite.extend import Node, Sample, lowering
 from tfrewrite_rules._samples import normal
 from tfrewrite_rules._shapes import dims
-
-
-class _Matrices(NamedTuple):
-    #: The flat elements, padded on the right. What is missing on the right is zero.
-    values: tf.Tensor
-    #: Each element's rank and then its sizes, all plus one, so that the zeros of padding mean "unknown".
-    shapes: tf.Tensor
-
-
-class Dense(_Matrices):
-    """Row `i + 1` of both matrices is element `i`. Row 0 is an element that was never written."""
-
-    #: The tensor that the list was made from, while nothing has changed it. Reading from that takes one op.
-    unstacked: tf.Tensor | None = None
+from tfrewrite_rules.ops._dense_lists import Dense, alike, encoded, kept_rows, picked, scattered
+from tfrewrite_rules.ops._list_journals import Journal, journalled
 
 
 def _uses_lists(node: Node) -> bool:
@@ -35,12 +19,13 @@ def _uses_lists(node: Node) -> bool:
 
 @lowering(
     when=_uses_lists,
+    inline=journalled,
     targets="tflite",
     samples=[Sample(lambda x: tf.scan(lambda a, row: tf.tanh(a + row), x), normal(4, 3), shapes=[[None, None]])],
 )
 def lists_as_tensors(node: Node, inputs: list[Any]) -> list[Any] | None:
     """Holds TensorLists as dense tensors, so that recurrent layers and loops take any batch size and length."""
-    if "TensorList" not in node.type and not any(isinstance(value, Dense) for value in inputs):
+    if "TensorList" not in node.type and not any(isinstance(value, Dense | Journal) for value in inputs):
         return None
     if node.type in ("Identity", "IdentityN", "StopGradient"):
         return inputs
@@ -55,20 +40,22 @@ def lists_as_tensors(node: Node, inputs: list[Any]) -> list[Any] | None:
 
 def _reserve(node: Node, element_shape: tf.Tensor, count: Any) -> Dense:
     known = element_shape.shape.rank == 1
-    unwritten = _encoded(tf.cast(element_shape, tf.int32)) if known else tf.zeros([1], tf.int32)
+    unwritten = encoded(tf.cast(element_shape, tf.int32)) if known else tf.zeros([1], tf.int32)
     return Dense(tf.zeros([count + 1, 1], node.attrs["element_dtype"]), tf.tile(unwritten[None], [count + 1, 1]))
 
 
 def _from_tensor(node: Node, tensor: tf.Tensor, *_: tf.Tensor) -> Dense:
     shape = tf.shape(tensor)
     rows = tf.reshape(tensor, [shape[0], tf.reduce_prod(shape[1:])])
-    held = Dense(tf.pad(rows, [[1, 0], [0, 0]]), tf.tile(_encoded(shape[1:])[None], [shape[0] + 1, 1]))
+    held = Dense(tf.pad(rows, [[1, 0], [0, 0]]), tf.tile(encoded(shape[1:])[None], [shape[0] + 1, 1]))
     held.unstacked = tensor
     return held
 
 
-def _set_item(node: Node, held: Dense, index: tf.Tensor, item: tf.Tensor) -> Dense:
-    shape = _encoded(tf.shape(item))
+def _set_item(node: Node, held: Dense | Journal, index: tf.Tensor, item: tf.Tensor) -> Dense | Journal:
+    if isinstance(held, Journal):
+        return held.written(index, item)
+    shape = encoded(tf.shape(item))
     return Dense(_with_row(held.values, index + 1, tf.reshape(item, [-1])), _with_row(held.shapes, index + 1, shape))
 
 
@@ -84,20 +71,15 @@ def _stack(node: Node, held: Dense, element_shape: tf.Tensor) -> tf.Tensor:
     sizes = _sizes(_common(held), node.outputs[0].shape[1:], element_shape)
     count = node.outputs[0].shape[0] if node.outputs[0].shape.rank else None
     rows = _columns(held.values[1:], tf.reduce_prod(sizes))
-    return tf.reshape(rows, tf.concat([[_length(node, held) if count is None else count], sizes], 0))
+    return tf.reshape(rows, tf.concat([[held.length if count is None else count], sizes], 0))
 
 
 def _gather(node: Node, held: Dense, indices: tf.Tensor, element_shape: tf.Tensor) -> tf.Tensor:
-    return _stack(node, _picked(held, tf.pad(indices + 1, [[1, 0]])), element_shape)
+    return _stack(node, picked(held, tf.pad(indices + 1, [[1, 0]])), element_shape)
 
 
 def _scatter_into(node: Node, held: Dense, tensor: tf.Tensor, indices: tf.Tensor) -> Dense:
-    height = tf.shape(held.values)[0]
-    rows = tf.pad(indices + 1, [[1, 0]])
-    new_height = tf.maximum(height, tf.reduce_max(rows) + 1)
-    writer = tf.math.unsorted_segment_max(tf.range(tf.shape(rows)[0]), rows, new_height)
-    both = Dense(*(tf.concat(_alike(pair), 0) for pair in zip(held, _from_tensor(node, tensor))))
-    return _picked(both, tf.where(writer > 0, height + writer, _kept_rows(height, new_height)))
+    return scattered(held, _from_tensor(node, tensor), indices)
 
 
 def _scatter(node: Node, tensor: tf.Tensor, indices: tf.Tensor, element_shape: tf.Tensor, count: Any = 0) -> Dense:
@@ -123,12 +105,12 @@ def _split(node: Node, tensor: tf.Tensor, element_shape: tf.Tensor, lengths: tf.
 
 
 def _pop_back(node: Node, held: Dense, element_shape: tf.Tensor) -> list[Any]:
-    last = _get_item(node, held, _length(node, held) - 1, element_shape)
+    last = _get_item(node, held, held.length - 1, element_shape)
     return [Dense(held.values[:-1], held.shapes[:-1]), last]
 
 
 def _add(node: Node, *lists: Dense) -> Dense:
-    values, shapes = (_alike(matrices) for matrices in zip(*lists))
+    values, shapes = (alike(matrices) for matrices in zip(*lists))
     return Dense(tf.add_n(values), tf.reduce_max(shapes, 0))
 
 
@@ -136,16 +118,12 @@ def _element_shape(node: Node, held: Dense) -> tf.Tensor:
     return tf.cast(_sizes(_common(held), tf.TensorShape(None), None), node.attrs["shape_type"])
 
 
-def _length(node: Node, held: Dense) -> tf.Tensor:
-    return tf.shape(held.values)[0] - 1
-
-
 _OPS: dict[str, Callable[..., Any]] = {
     "TensorListReserve": _reserve,
     "EmptyTensorList": lambda node, element_shape, limit: _reserve(node, element_shape, 0),
     "TensorListFromTensor": _from_tensor,
     "TensorListSetItem": _set_item,
-    "TensorListPushBack": lambda node, held, item: _set_item(node, held, _length(node, held), item),
+    "TensorListPushBack": lambda node, held, item: _set_item(node, held, held.length, item),
     "TensorListGetItem": _get_item,
     "TensorListPopBack": _pop_back,
     "TensorListStack": _stack,
@@ -156,29 +134,25 @@ _OPS: dict[str, Callable[..., Any]] = {
     "TensorListConcat": _concat,
     "TensorListConcatV2": _concat,
     "TensorListSplit": _split,
-    "TensorListResize": lambda node, held, size: _picked(held, _kept_rows(_length(node, held) + 1, size + 1)),
-    "TensorListLength": _length,
+    "TensorListResize": lambda node, held, size: picked(held, kept_rows(held.length + 1, size + 1)),
+    "TensorListLength": lambda node, held: held.length,
     "TensorListElementShape": _element_shape,
     "ZerosLike": lambda node, held: Dense(tf.zeros_like(held.values), held.shapes),
     "AddN": _add,
 }
 
 
-def _encoded(shape: tf.Tensor) -> tf.Tensor:
-    return tf.concat([tf.shape(shape), shape], 0) + 1
-
-
 def _common(held: Dense) -> tf.Tensor:
     return tf.reduce_max(held.shapes, 0)
 
 
-def _sizes(encoded: tf.Tensor, static: tf.TensorShape, requested: tf.Tensor | None) -> tf.Tensor:
+def _sizes(coded: tf.Tensor, static: tf.TensorShape, requested: tf.Tensor | None) -> tf.Tensor:
     """An element's shape, built so that the converter still knows the sizes that the graph knew."""
     if static.is_fully_defined():
         return tf.constant(static.as_list(), tf.int32)
     if static.rank is None:
-        return tf.maximum(encoded[1 : encoded[0]] - 1, 0)
-    stored = tf.maximum(tf.pad(encoded, [[0, static.rank]]) - 1, 0)
+        return tf.maximum(coded[1 : coded[0]] - 1, 0)
+    stored = tf.maximum(tf.pad(coded, [[0, static.rank]]) - 1, 0)
     sizes = [stored[axis + 1] if size is None else size for axis, size in enumerate(static)]
     if requested is not None and requested.shape == [static.rank] and tf.get_static_value(requested) is None:
         sizes = [size if isinstance(size, int) else tf.maximum(size, requested[i]) for i, size in enumerate(sizes)]
@@ -190,22 +164,8 @@ def _columns(matrix: tf.Tensor, width: Any) -> tf.Tensor:
     return tf.pad(matrix, [[0, 0], [0, tf.maximum(width - tf.shape(matrix)[1], 0)]])[:, :width]
 
 
-def _alike(matrices: Any) -> list[tf.Tensor]:
-    width = tf.reduce_max([tf.shape(matrix)[1] for matrix in matrices])
-    return [_columns(matrix, width) for matrix in matrices]
-
-
 def _with_row(matrix: tf.Tensor, index: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
     height, width, size = tf.shape(matrix)[0], tf.shape(matrix)[1], tf.shape(row)[0]
     wider = tf.maximum(width, size)
     matrix = tf.pad(matrix, [[0, tf.maximum(index - height, 0)], [0, wider - width]])
     return tf.concat([matrix[:index], tf.pad(row, [[0, wider - size]])[None], matrix[index + 1 :]], 0)
-
-
-def _kept_rows(height: tf.Tensor, new_height: tf.Tensor) -> tf.Tensor:
-    rows = tf.range(new_height)
-    return tf.where(rows < height, rows, 0)
-
-
-def _picked(held: Dense, rows: tf.Tensor) -> Dense:
-    return Dense(tf.gather(held.values, rows), tf.gather(held.shapes, rows))

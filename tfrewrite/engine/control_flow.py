@@ -17,6 +17,7 @@ _MAX_RELAXATIONS = 8
 
 
 def rebuild(node: Node, inputs: list[Any], run: Run) -> list[Any]:
+    """A copy of a loop, a conditional or a call on new inputs. `run(body, arguments)` fills in each of its bodies."""
     if node.type in CALLS:
         attrs = kept_call_attrs(node.op)
         jit_compile = True if attrs.pop("_XlaMustCompile", None) is not None else None

@@ -235,8 +235,9 @@ class _Lowered(Replay):
         self._lowering = lowering
 
     def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
-        if node.bodies and self._lowering.inline is not None:
-            return self._lowering.inline(node, inputs, self.run)
+        inline = self._lowering.inline if node.bodies else None
+        if inline is not None and (outputs := inline(node, inputs, self.run)) is not None:
+            return outputs
         enter = self._lowering.enter if node.bodies else None
         return super().node(node, inputs if enter is None else enter(node, inputs))
 

@@ -47,6 +47,7 @@ class Lowering(Definition):
     restore: Function | None = None
     enter: Function | None = None
     inline: Function | None = None
+    reseeds: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +107,7 @@ def lowering(
     restore: Function | None = None,
     enter: Function | None = None,
     inline: Function | None = None,
+    reseeds: bool = False,
     samples: Sequence[Any] = (),
     targets: str | Sequence[str] = (),
 ) -> Callable[[Function], Lowering]:
@@ -116,9 +118,10 @@ def lowering(
     another dtype, or any composite tensor; it arrives as it is in the inputs of later ops. `restore(value, dtype)`
     turns such a stand-in into a tensor where the graph returns it. `enter(node, inputs)` gives the inputs for a
     loop, a conditional or a call, before its bodies are replayed. `inline(node, inputs, run)` gives the outputs of
-    such a node in its place, where `run(body, arguments)` puts one pass through a body into the graph.
+    such a node in its place, where `run(body, arguments)` puts one pass through a body into the graph; or None, to
+    rebuild it. `reseeds` says that the pass replaces the state of random generators, which then isn't compared.
     """
-    return lambda function: Lowering(function, samples, _names(targets), when, restore, enter, inline)
+    return lambda function: Lowering(function, samples, _names(targets), when, restore, enter, inline, reseeds)
 
 
 def translates(*calls: str, samples: Sequence[Any] = (), masked: bool = False) -> Callable[[Function], Translation]:

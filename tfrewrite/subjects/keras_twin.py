@@ -93,7 +93,7 @@ class Twins:
         if isinstance(value, list | set | dict):
             return self._copy_mutable(value)
         if isinstance(value, weakref.WeakKeyDictionary):
-            return type(value)({self._copy(key): item for key, item in value.items()})
+            return self._copy_weak(value)
         if isinstance(value, threading.local):
             return threading.local()
         if type(value).__name__ == "ObjectIdentityDictionary":
@@ -101,6 +101,12 @@ class Twins:
             counts.update((self._copy(key), item) for key, item in value.items())
             return counts
         return value
+
+    def _copy_weak(self, value: Any) -> Any:
+        """tf-keras caches a cell's dropout masks in a subclass that is made from a method of the cell."""
+        if hasattr(value, "default_factory"):
+            return type(value)(self._copy(value.default_factory))
+        return type(value)({self._copy(key): item for key, item in value.items()})
 
     def _copy_mutable(self, value: Any) -> Any:
         """Fills the copy through the base class, so that a tracking subclass doesn't track its items again."""

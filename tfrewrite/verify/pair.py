@@ -32,6 +32,7 @@ class Pair:
         self.tolerance = tolerance
         #: Lets each value be judged on its own, not against the size of those around it.
         self.elementwise = False
+        self.compares_state = True
         self._gradients = gradients
         self._random = draws_random_numbers(original)
         self._expected: Known = {} if known is None else known
@@ -81,7 +82,7 @@ class Pair:
         assert isinstance(expected, Result)
         if len(result.outputs) != len(expected.outputs):
             raise Disagreement(f"it gives {len(result.outputs)} outputs, not {len(expected.outputs)}")
-        keys = sorted({*result.state, *expected.state}) if with_state else []
+        keys = sorted({*result.state, *expected.state}) if with_state and self.compares_state else []
         new, old = self._arrays(result, keys), self._arrays(expected, keys)
         try:
             return self._largest_error(new, old, [None] * len(old), sample)
