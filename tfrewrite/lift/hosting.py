@@ -1,0 +1,119 @@
+"""What a translation has only on the host: a look at the example files, and errors that can name a file."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrewrite.lift.context import raises
+from tfrewrite.lift.state import all_of, run
+
+Examples = Sequence[Sequence[np.ndarray]]
+
+
+@dataclass
+class Evidence:
+    """What the translations of one pipeline step are shown, and what they tell."""
+
+    #: The arguments that the callback with this token gets from the pipeline's first elements.
+    examples: Callable[[str], Examples]
+    #: By how many levels of 255 the pixels may differ, and why.
+    inexact: dict[str, int] = field(default_factory=dict)
+    arguments: Sequence[tf.Tensor] = ()
+    token: str = ""
+
+
+_evidence: contextvars.ContextVar[Evidence | None] = contextvars.ContextVar("tfrewrite_evidence", default=None)
+
+
+@contextlib.contextmanager
+def shown(evidence: Evidence) -> Iterator[None]:
+    token = _evidence.set(evidence)
+    try:
+        yield
+    finally:
+        _evidence.reset(token)
+
+
+def entering(token: str, arguments: Sequence[tf.Tensor]) -> None:
+    """Says which callback is translated next, and from which tensors."""
+    if evidence := _evidence.get():
+        evidence.token, evidence.arguments = token, arguments
+
+
+def example_values(tensor: tf.Tensor) -> list[Any]:
+    """The tensor's value for each example that gives one. It is a guess at the others: `insist` on what is assumed."""
+    evidence = _evidence.get()
+    if evidence is None:
+        return []
+    given = [dict(zip(map(id, evidence.arguments), example)) for example in evidence.examples(evidence.token)]
+    return [value for value in _evaluated(tensor, given) if value is not None]
+
+
+def insist(condition: Any, value: Any, message: Any) -> Any:
+    """The value. If the callback comes here and the condition is false, the pipeline stops with the message."""
+    holds = tf.logical_or(condition, tf.logical_not(all_of(run().facts)))
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=holds, data=[message])]):
+        return tf.nest.map_structure(tf.identity, value)
+
+
+def fails(condition: tf.Tensor, exception: type[BaseException], value: Any, message: Any) -> Any:
+    """Like `raises`, but with a message that may be a tensor, for when no `try` catches it. Returns the value."""
+    if not any(issubclass(exception, kind) for kind in run().caught):
+        return insist(tf.logical_not(condition), value, message)
+    raises(condition, exception, "")
+    return value
+
+
+def is_certain() -> bool:
+    """Whether every call comes here, outside any `try`, so that an op may simply fail."""
+    return not run().facts and not run().caught
+
+
+def inexact(levels: int, what: str) -> None:
+    """Says that 8-bit pixels may differ from the library's by this much, which the check then allows."""
+    if evidence := _evidence.get():
+        evidence.inexact[what] = levels
+
+
+def _evaluated(tensor: tf.Tensor, given: list[dict[int, Any]]) -> list[Any]:
+    """Runs the part of the unfinished graph that leads to the tensor. None for an example on which that fails."""
+    if not tf.is_symbolic_tensor(tensor):
+        return [tensor.numpy()] * len(given)
+    if not given or id(tensor) in given[0]:
+        return [example[id(tensor)] for example in given]
+    outer = {id(inner): outer for outer, inner in getattr(tensor.graph, "captures", ())}
+    feeds = {}
+    for leaf in _placeholders(tensor):
+        if leaf.dtype in (tf.resource, tf.variant):
+            return [None] * len(given)
+        if id(leaf) in outer or id(leaf) in given[0]:
+            feeds[leaf.name] = _evaluated(outer.get(id(leaf), leaf), given)
+        else:  # A variable of a loop. Zero is its counter's first value.
+            feeds[leaf.name] = [np.zeros([n or 0 for n in leaf.shape or ()], leaf.dtype.as_numpy_dtype)] * len(given)
+    values: list[Any] = [None] * len(given)
+    config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
+        tf.import_graph_def(tensor.graph.as_graph_def(), name="")
+        for i in range(len(given)):
+            if all(column[i] is not None for column in feeds.values()):
+                with contextlib.suppress(tf.errors.OpError, TypeError, ValueError):
+                    values[i] = session.run(tensor.name, {name: column[i] for name, column in feeds.items()})
+    return values
+
+
+def _placeholders(tensor: tf.Tensor) -> list[tf.Tensor]:
+    seen, waiting = {tensor.op}, [tensor.op]
+    while waiting:
+        op = waiting.pop()
+        new = {*(x.op for x in op.inputs), *op.control_inputs} - seen
+        seen |= new
+        waiting += new
+    return [op.outputs[0] for op in seen if op.type == "Placeholder"]
