@@ -269,7 +269,9 @@ def error_rate_of_a_table(truth, found):
         d[:, 0], d[0] = np.arange(len(r) + 1), np.arange(len(h) + 1)
         for i in range(1, len(r) + 1):
             for j in range(1, len(h) + 1):
-                d[i][j] = d[i - 1][j - 1] if r[i - 1] == h[j - 1] else 1 + min(d[i - 1][j - 1], d[i][j - 1], d[i - 1][j])
+                d[i][j] = (
+                    d[i - 1][j - 1] if r[i - 1] == h[j - 1] else 1 + min(d[i - 1][j - 1], d[i][j - 1], d[i - 1][j])
+                )
         errors += int(d[len(r)][len(h)])
     return errors
 

@@ -144,7 +144,9 @@ def _distance_map(seg):
     posmask = seg.astype(bool)
     if posmask.any():
         negmask = ~posmask
-        res = ndimage.distance_transform_edt(negmask) * negmask - (ndimage.distance_transform_edt(posmask) - 1) * posmask
+        res = (
+            ndimage.distance_transform_edt(negmask) * negmask - (ndimage.distance_transform_edt(posmask) - 1) * posmask
+        )
     return res
 
 

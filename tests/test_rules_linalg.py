@@ -186,7 +186,9 @@ def test_square_root_and_exponential():
     half, basis = conditioned(6, 6, 100).astype("d"), np.eye(6) + 0.3 * normal(6, 6)
     rotation = scipy.linalg.block_diag(*[[[-1, -1], [1, -1]]] * 3)
     skewed = basis * np.geomspace(1, 1e-3, 6) @ np.linalg.inv(basis)
-    a = np.float32([half @ half.T, 1e30 * skewed, 1e-25 * skewed, rotation, np.eye(6) + np.eye(6, k=1), np.zeros((6, 6))])
+    a = np.float32(
+        [half @ half.T, 1e30 * skewed, 1e-25 * skewed, rotation, np.eye(6) + np.eye(6, k=1), np.zeros((6, 6))]
+    )
     wanted = np.array([scipy.linalg.sqrtm(x.astype("d")) if x.any() else x for x in a])
     assert_small(run(a)[0] - wanted, size(wanted), units=100)
     assert np.isnan(run(np.diag([1, 2, 3, 4, 5, -2])[None])[0]).all()

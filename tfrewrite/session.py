@@ -213,7 +213,7 @@ class Session:
         raise Error(f"Gave up after {_MAX_ATTEMPTS} results that each failed their checks.", self.ledger.report())
 
     def _pair(self, program: Program, new: Graph) -> Pair:
-        tolerance = Tolerance.of([program.graph, new], self.options.rtol, self.options.atol)
+        tolerance = Tolerance.of([program.graph, new], self.options.rtol, self.options.atol, self.target.pixel_levels)
         return Pair(program.graph, new, tolerance, known=program.results)
 
     def _samples(self, program: Program, pair: Pair) -> list[Sample]:

@@ -52,7 +52,9 @@ def orientation(file: File, stored: Stored) -> tf.Tensor:
         is_tiff = (starts == b"II*\0") | (starts == b"MM\0*")
         return part(tf.concat([tf.boolean_mask(pieces, is_tiff), [""]], 0)[0], skipped)
 
-    in_others = lambda: tf.cond(is_format(file, stored, _decode.WEBP), lambda: after(b"EXIF", 4), lambda: after(b"eXIf", 0))
+    in_others = lambda: tf.cond(
+        is_format(file, stored, _decode.WEBP), lambda: after(b"EXIF", 4), lambda: after(b"eXIf", 0)
+    )
     tiff = tf.cond(is_format(file, stored, _decode.JPEG), in_jpeg, in_others)
     return tf.cond(tiff == "", lambda: tf.constant(0), lambda: _orientation_in(tiff))
 

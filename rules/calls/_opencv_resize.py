@@ -49,7 +49,9 @@ def resize(pixels: tf.Tensor, rows: Axis, columns: Axis, method: int) -> tf.Tens
         inexact(1, "cv2.resize with INTER_AREA, INTER_CUBIC or INTER_LANCZOS4")
     if method != AREA:
         return _filtered(pixels, *(_windowed(axis, method) for axis in (rows, columns)))
-    shrunk = lambda: _filtered(pixels, _covered(rows), _covered(columns), half_up=(rows.step == 2) & (columns.step == 2))
+    shrunk = lambda: _filtered(
+        pixels, _covered(rows), _covered(columns), half_up=(rows.step == 2) & (columns.step == 2)
+    )
     grown = lambda: _linear(pixels, _straddled(rows), _straddled(columns), rows, columns)
     return tf.cond((rows.step >= 1) & (columns.step >= 1), shrunk, grown)
 

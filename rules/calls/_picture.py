@@ -169,7 +169,9 @@ class Picture:
             return None
         pick = lambda a, b: tf.cond(test, lambda: a, lambda: b)
         stored = Stored(pick(yes._stored.pixels, no._stored.pixels), tf.where(test, yes._stored.kind, no._stored.kind))
-        return Picture(stored, self._origin, yes._mode, None if yes._indices is None else pick(yes._indices, no._indices))
+        return Picture(
+            stored, self._origin, yes._mode, None if yes._indices is None else pick(yes._indices, no._indices)
+        )
 
     def _knowing(self, test: tf.Tensor, value: bool) -> Picture:
         """With a static mode, if the test's having this value says which."""
@@ -184,7 +186,10 @@ class Picture:
         pixels, kind, indices = self._stored.pixels, self._stored.kind, self._indices
         fits = kind == PLAIN
         if indices is not None:
-            fits, pixels = fits | (kind == PALETTE), tf.cond(kind == PALETTE, lambda: indices, lambda: self._stored.pixels)
+            fits, pixels = (
+                fits | (kind == PALETTE),
+                tf.cond(kind == PALETTE, lambda: indices, lambda: self._stored.pixels),
+            )
         single = tf.shape(pixels)[2] == 1
         if flat and layered:
             return fits, tf.cond(single, lambda: pixels[..., 0], lambda: pixels)
@@ -206,7 +211,12 @@ class Mode:
 
     def __tf_tensor__(self, dtype: Any = None, name: Any = None) -> tf.Tensor:
         stored, other = self._picture._stored, self._picture._origin.other_mode()
-        by_kind = {PLAIN: tf.gather(MODES, tf.shape(stored.pixels)[2] - 1), DEEP_GREY: "I;16", PALETTE: "P", BILEVEL: "1"}
+        by_kind = {
+            PLAIN: tf.gather(MODES, tf.shape(stored.pixels)[2] - 1),
+            DEEP_GREY: "I;16",
+            PALETTE: "P",
+            BILEVEL: "1",
+        }
         return tf.stack([by_kind.get(kind, other) for kind in range(OTHER + 1)])[stored.kind]
 
     def __eq__(self, mode: Any) -> Any:

@@ -65,6 +65,8 @@ def _one_hot(labels: Any, num_classes: Any, dtype: Any) -> tf.Tensor:
 
 define(globals(), ["keras.utils.load_img", "tf_keras.utils.load_img"], _load_img)
 define(globals(), "keras.utils.to_categorical", lambda x, num_classes: _one_hot(x, num_classes, "float64"))
-define(globals(), "tf_keras.utils.to_categorical", lambda y, num_classes, dtype="float32": _one_hot(y, num_classes, dtype))
+define(
+    globals(), "tf_keras.utils.to_categorical", lambda y, num_classes, dtype="float32": _one_hot(y, num_classes, dtype)
+)
 for _package in ("keras", "tf_keras"):
     define(globals(), f"{_package}.utils.img_to_array", _img_to_array(_package))

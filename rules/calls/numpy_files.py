@@ -97,7 +97,9 @@ def _array(file: File) -> tf.Tensor:
 
     def loaded() -> tf.Tensor:
         values, by_columns = _values(data, dtype), tf.strings.regex_full_match(header, "(?s).*True.*")
-        return tf.cond(by_columns, lambda: tf.transpose(tf.reshape(values, shape[::-1])), lambda: tf.reshape(values, shape))
+        return tf.cond(
+            by_columns, lambda: tf.transpose(tf.reshape(values, shape[::-1])), lambda: tf.reshape(values, shape)
+        )
 
     # On a path that is not taken, the code that follows still runs, and may need the usual shape.
     array = tf.cond(fits, loaded, lambda: tf.zeros(shapes[0], dtype.newbyteorder("=")))

@@ -47,7 +47,10 @@ def pillow_open(fp: Any, mode: str = "r") -> Picture:
         grey = tf.cond(gif, lambda: tf.reduce_all(pixels == pixels[..., :1]), lambda: gif)
         return insist(~grey, tf.where(gif, "P", "CMYK"), file.name + " is a grey GIF, whose mode is not translated")
 
-    keyed, turn = (lambda: _image_files.has_transparency_chunk(file, stored)), lambda: _image_files.orientation(file, stored)
+    keyed, turn = (
+        (lambda: _image_files.has_transparency_chunk(file, stored)),
+        lambda: _image_files.orientation(file, stored),
+    )
     origin = Origin(file.name, file.found, examples, other_mode, keyed, turn)
     indices = _indices(file, stored) if "P" in examples else None
     return Picture(Stored(pixels, tf.where(cmyk, OTHER, stored.kind)), origin, None, indices)

@@ -86,9 +86,7 @@ def _real_op(node: Node, inputs: list[Any]) -> list[tf.Tensor]:
 
 
 def _linear(node: Node, *inputs: Any) -> list[Any]:
-    parts = [
-        _real_op(node, [getattr(x, part) if isinstance(x, Pair) else x for x in inputs]) for part in ("re", "im")
-    ]
+    parts = [_real_op(node, [getattr(x, part) if isinstance(x, Pair) else x for x in inputs]) for part in ("re", "im")]
     return [Pair(re, im) if value.dtype.is_complex else re for value, re, im in zip(node.outputs, *parts)]
 
 

@@ -33,7 +33,9 @@ def determinant_via_elimination(x: tf.Tensor, *, node: Node) -> mx.Tensors:
     return mx.with_gradient([x], compute, partial(_gradient, node))
 
 
-@tfrewrite.rule("LogMatrixDeterminant", samples=[Sample(tf.linalg.slogdet, _A, shapes=[[None, 4, 4]], targets="tflite")])
+@tfrewrite.rule(
+    "LogMatrixDeterminant", samples=[Sample(tf.linalg.slogdet, _A, shapes=[[None, 4, 4]], targets="tflite")]
+)
 def log_determinant_via_elimination(x: tf.Tensor, *, node: Node) -> mx.Tensors:
     """The signs and logarithms of the pivots of Gaussian elimination."""
 

@@ -21,7 +21,9 @@ _X = normal(2, 4, 4)
     "Einsum",
     samples=[
         Sample(partial(tf.einsum, "bii->bi"), _X, targets="tflite"),
-        Sample(partial(tf.einsum, "...ij,...jk->..."), _X, _X[:1], shapes=[[None, None, 4], [1, 4, 4]], targets="tflite"),
+        Sample(
+            partial(tf.einsum, "...ij,...jk->..."), _X, _X[:1], shapes=[[None, None, 4], [1, 4, 4]], targets="tflite"
+        ),
     ],
 )
 def einsum_via_matmul(inputs: list[tf.Tensor], *, equation: str) -> tf.Tensor:

@@ -28,7 +28,11 @@ def _product(above: tf.Tensor, main: tf.Tensor, below: tf.Tensor, x: tf.Tensor) 
 
 @tfrewrite.rule(
     "TridiagonalSolve",
-    samples=[Sample(tf.linalg.tridiagonal_solve, _DIAGONALS, _RHS, shapes=[[None, 3, None], [None, None, 2]], targets="tflite")],
+    samples=[
+        Sample(
+            tf.linalg.tridiagonal_solve, _DIAGONALS, _RHS, shapes=[[None, 3, None], [None, None, 2]], targets="tflite"
+        )
+    ],
 )
 def tridiagonal_solve_via_reduction(
     diagonals: tf.Tensor, rhs: tf.Tensor, *, perturb_singular: bool, node: Node

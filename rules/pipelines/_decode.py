@@ -14,9 +14,10 @@ from tfrewrite import Decline
 
 #: What a file stores. DEEP_GREY has 16 bits, BILEVEL has one, and OTHER is CMYK or a GIF's palette.
 PLAIN, DEEP_GREY, PALETTE, BILEVEL, OTHER = range(5)
+FAILED = -1
 JPEG, PNG, BMP, GIF, WEBP = _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"BM", b"GIF8", b"RIFF")
 _USUAL_EXTENSIONS = (".jpg", ".jpeg", ".png", ".bmp")
-_UNREADABLE = "is damaged, or in a format that TensorFlow can't decode; save it again as JPEG or PNG"
+UNREADABLE = "is damaged, or in a format that TensorFlow can't decode; save it again as JPEG or PNG"
 _FILES_NAMED = 3
 _BGR_MASKS = bytes.fromhex("0000ff00 00ff0000 ff000000")
 
@@ -55,19 +56,28 @@ def require_known_formats(paths: Sequence[str]) -> None:
 
 
 def read(path: tf.Tensor, *, alpha: bool = False, indices: bool = False) -> Stored:
-    """With `alpha`, a PNG's transparent colour gives an alpha channel. With `indices`, a palette is not applied."""
-    return Stored(*_decoder(alpha, indices)(tf.io.read_file(path), path))
+    stored = decode(tf.io.read_file(path), alpha=alpha, indices=indices)
+    return Stored(require(stored.kind != FAILED, stored.pixels, path + f" {UNREADABLE}"), stored.kind)
+
+
+def decode(contents: tf.Tensor, *, alpha: bool = False, indices: bool = False, grey: bool = False) -> Stored:
+    """One black pixel of the kind FAILED, if it can't be decoded.
+
+    With `alpha`, a PNG's transparent colour gives an alpha channel. With `indices`, a palette is not applied. With
+    `grey`, a JPEG gives the brightness that it stores.
+    """
+    return Stored(*_decoder(alpha, indices, grey)(contents))
 
 
 @functools.cache
-def _decoder(alpha: bool, indices: bool) -> Callable[[tf.Tensor, tf.Tensor], Decoded]:
+def _decoder(alpha: bool, indices: bool, grey: bool) -> Callable[[tf.Tensor], Decoded]:
     """It is large, so it is traced once."""
 
-    def decode(contents: tf.Tensor, path: tf.Tensor) -> Decoded:
+    def by_format(contents: tf.Tensor) -> Decoded:
         head = tf.io.decode_raw(tf.strings.substr(contents, 0, 26), tf.uint8, fixed_length=26)
         usual_png = (head[24] == 8) & ((head[25] == 6) | ((head[25] != 3) & (not alpha)))
         formats = [
-            (starts_with(contents, JPEG), _jpeg),
+            (starts_with(contents, JPEG), _grey_jpeg if grey else _jpeg),
             (starts_with(contents, PNG) & usual_png, lambda c: (tf.io.decode_png(c), tf.constant(PLAIN))),
             (starts_with(contents, PNG), lambda c: _png(c, alpha, indices)),
             (starts_with(contents, BMP), lambda c: _bmp(c, indices)),
@@ -75,22 +85,22 @@ def _decoder(alpha: bool, indices: bool) -> Callable[[tf.Tensor, tf.Tensor], Dec
             (starts_with(contents, WEBP), _webp),
         ]
         branch = tf.argmax(tf.cast([matches for matches, _ in formats], tf.int32), output_type=tf.int32)
-        branches = [functools.partial(naming_the_file, decoder, contents, path) for _, decoder in formats]
+        branches = [functools.partial(_attempted, decoder, contents) for _, decoder in formats]
         return tuple(tf.switch_case(branch, branches))
 
     with tf.init_scope():
-        return tf.function(decode, autograph=False).get_concrete_function(*[tf.TensorSpec([], tf.string)] * 2)
+        return tf.function(by_format, autograph=False).get_concrete_function(tf.TensorSpec([], tf.string))
 
 
-def naming_the_file(decoder: Callable[[tf.Tensor], Decoded], contents: tf.Tensor, path: tf.Tensor) -> Decoded:
+def _attempted(decoder: Callable[[tf.Tensor], Decoded], contents: tf.Tensor) -> Decoded:
     """TensorFlow's decoders don't know the file's name, and in a graph only a dataset can catch their errors.
 
     The decoder is set up anew for each file, so those of the usual formats must stay a few ops long.
     """
     decoded = tf.data.Dataset.from_tensors(contents).map(tf.autograph.experimental.do_not_convert(decoder))
-    failed = tf.data.Dataset.from_tensors((tf.zeros([0, 0, 0], tf.uint8), -1))
+    failed = tf.data.Dataset.from_tensors((tf.zeros([1, 1, 3], tf.uint8), FAILED))
     pixels, kind = decoded.ignore_errors().concatenate(failed).take(1).get_single_element()
-    return require(kind >= 0, tf.ensure_shape(pixels, [None, None, None]), path + f" {_UNREADABLE}"), kind
+    return tf.ensure_shape(pixels, [None, None, None]), kind
 
 
 def require(condition: tf.Tensor, value: tf.Tensor, message: tf.Tensor | str = "unsupported") -> tf.Tensor:
@@ -153,6 +163,11 @@ def is_cmyk_jpeg(contents: tf.Tensor) -> tf.Tensor:
 def _jpeg(contents: tf.Tensor) -> Decoded:
     # The default method is faster, and differs from Pillow and OpenCV by up to three levels.
     return tf.io.decode_jpeg(contents, dct_method="INTEGER_ACCURATE"), tf.constant(PLAIN)
+
+
+def _grey_jpeg(contents: tf.Tensor) -> Decoded:
+    stored = lambda: tf.io.decode_jpeg(contents, 1, dct_method="INTEGER_ACCURATE")
+    return tf.cond(is_cmyk_jpeg(contents), lambda: _jpeg(contents)[0], stored), tf.constant(PLAIN)
 
 
 def _png(contents: tf.Tensor, alpha: bool, indices: bool) -> Decoded:

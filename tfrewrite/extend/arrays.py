@@ -10,13 +10,15 @@ A translation is a plain TensorFlow function with the library call's own signatu
 - A call that doesn't fit the signature is declined, so leave out the arguments that you don't implement.
 - It returns tensors in the library's dtypes, `Masked` arrays, Python values, tuples or named tuples of those, or an
   object of its own. That object's attributes, methods and operators take and return values as a translation does,
-  and must not change it. If it has `__tf_tensor__`, NumPy calls accept it as an array.
+  and must not change it. If it has `__tf_tensor__`, NumPy calls accept it as an array. If it has
+  `selected(test, other)`, that gives one object for both sides of an `if`, or None where there is none.
 - Both sides of an `if` on data are computed, so it should give some value, not fail, on data that the library rejects.
 """
 
 from tfrewrite.lift.bounds import capacity
 from tfrewrite.lift.callback import lift
 from tfrewrite.lift.context import host, on_host, raises
+from tfrewrite.lift.hosting import example_values, fails, inexact, insist, is_certain
 from tfrewrite.lift.masked import Masked, asarray, elementwise
 from tfrewrite.lift.ops import forward_callback, lift_callback
 
@@ -25,8 +27,13 @@ __all__ = [
     "asarray",
     "capacity",
     "elementwise",
+    "example_values",
+    "fails",
     "forward_callback",
     "host",
+    "inexact",
+    "insist",
+    "is_certain",
     "lift",
     "lift_callback",
     "on_host",

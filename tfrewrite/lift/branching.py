@@ -29,6 +29,7 @@ from tfrewrite.lift.values import (
     List,
     Lost,
     Maybe,
+    StandIn,
     View,
     common_dtype,
     data_of,
@@ -191,6 +192,10 @@ def select(test: tf.Tensor, yes: Any, no: Any) -> Any:
         if isinstance(yes, tuple):
             return rebuilt(yes, (select(test, a, b) for a, b in zip(yes, no)))
         return _selected_array(test, yes, no)
+    if isinstance(yes, StandIn) and isinstance(no, StandIn) and type(yes.value) is type(no.value):
+        both = yes.value.selected(test, no.value) if hasattr(yes.value, "selected") else None
+        if both is not None:
+            return StandIn(both)
     # Keep one alternative for each kind of value, or a chain of branches would double them each time.
     if isinstance(yes, Choice) and isinstance(no, Choice):
         return select(test & yes.test, yes.yes, select(test, yes.no, no))

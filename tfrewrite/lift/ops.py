@@ -12,6 +12,7 @@ from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.reading import is_differentiable, trace
 from tfrewrite.engine.replay import Replay
 from tfrewrite.errors import Decline
+from tfrewrite.lift import hosting
 from tfrewrite.lift.callback import lift
 from tfrewrite.lift.eager import EagerCall
 
@@ -30,6 +31,7 @@ def lift_callback(
     callback = _callback(node.attrs["token"])
     dtypes = [value.dtype for value in node.outputs]
     if callback.gradient_of is None:
+        hosting.entering(node.attrs["token"], inputs)
         return _translated(callback, inputs, dtypes, target)
     if len(earlier) != len(dtypes):
         raise Decline(

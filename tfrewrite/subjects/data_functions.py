@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from tfrewrite.errors import Decline, MismatchError, UnsupportedError
 from tfrewrite.extend.arrays import host
 from tfrewrite.extend.data import Translated
 from tfrewrite.ledger import Ledger
+from tfrewrite.lift import hosting
 from tfrewrite.report import FIXED
 from tfrewrite.session import Program, Session
 from tfrewrite.subjects import data_probe
@@ -86,7 +88,12 @@ def translate(session: Session, function: Callable[[np.ndarray], Any], examples:
 
 def _mend(session: Session, graph: Graph, examples: Sequence[Sample], name: str) -> tuple[Graph, Ledger]:
     """The best graph to be had, and the record of how it was made."""
-    inner = Session(Host(), session.registry, dataclasses.replace(session.options, training=False, strict=True))
+    evidence = hosting.Evidence(functools.cache(functools.partial(_arguments_of, graph, examples)))
+    inner = Session(
+        Host(inexact=evidence.inexact),
+        session.registry,
+        dataclasses.replace(session.options, training=False, strict=True),
+    )
     checked = graph
     if any(value.dtype in _HANDLES for value in graph.outputs):
         # A dataset or a ragged tensor can't be compared, but what the callbacks give on the way to it can.
@@ -100,9 +107,24 @@ def _mend(session: Session, graph: Graph, examples: Sequence[Sample], name: str)
         inner.confirm(program, outcome)
         graphs.append(outcome.graph if checked is graph else inner.mend(Program(graph, name=name)).graph)
 
-    with contextlib.suppress(UnsupportedError, MismatchError), host():
+    with contextlib.suppress(UnsupportedError, MismatchError), host(), hosting.shown(evidence):
         inner.settle(attempt)
+    for what, levels in evidence.inexact.items():
+        inner.ledger.note(f"{name}: for {what}, pixels may differ by {levels} of 255 levels")
     return graphs[-1], inner.ledger
+
+
+def _arguments_of(graph: Graph, examples: Sequence[Sample], token: str) -> list[Sample]:
+    """What the callback with this token is given for each example, as far as that can be had without Python."""
+    node = next((node for node in graph.nodes if node.type in CALLBACKS and node.attrs["token"] == token), None)
+    before = node and graph.only(node.inputs)
+    if before is None or _calls_python(before):
+        return []
+    found, run = [], Sandbox(before).runner()
+    for example in examples:
+        with contextlib.suppress(tf.errors.OpError):
+            found.append(run(example).outputs)
+    return found
 
 
 def _calls_python(graph: Graph) -> bool:

@@ -56,7 +56,7 @@ class Rebuilder:
     def _mended(self, dataset: Dataset, source: Dataset) -> internals.Flat:
         (function,) = internals.functions(dataset)
         graph = data_functions.traced(self._session, function, internals.inputs(dataset)[0], source)
-        examples = data_probe.examples(source) if self._session.options.verify else []
+        examples = data_probe.examples(source)
         graph = data_functions.mend_nested(self._session, graph, examples, f"the function of {_label(dataset)}")
         return lambda *flat: Replay().run(graph, flat)
 

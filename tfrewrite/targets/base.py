@@ -34,6 +34,11 @@ class Target(abc.ABC):
     runs_edge_cases = True
 
     @property
+    def pixel_levels(self) -> int:
+        """By how many levels of 255 an image may differ, because a translation has said that it rounds otherwise."""
+        return 0
+
+    @property
     @abc.abstractmethod
     def judge(self) -> str:
         """What decides which ops run, for the report."""

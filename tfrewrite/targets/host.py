@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Runner, Sandbox
@@ -17,8 +19,14 @@ class Host(Target):
 
     families = ("host",)
 
-    def __init__(self, name: str = "host") -> None:
+    def __init__(self, name: str = "host", inexact: Mapping[str, int] | None = None) -> None:
+        """Translations add to `inexact` as they run."""
         self.name = name
+        self._inexact = {} if inexact is None else inexact
+
+    @property
+    def pixel_levels(self) -> int:
+        return sum(self._inexact.values())
 
     @property
     def judge(self) -> str:

@@ -14,6 +14,7 @@ _RTOL = {tf.bfloat16: 5e-2, tf.float16: 1e-2, tf.float32: 1e-4, tf.complex64: 1e
 _DOUBLE_RTOL = 1e-8
 # A result may be this many times as far from the exact value as the original's own rounding puts it.
 _ROUNDING_ALLOWANCE = 4
+_LEAST_PIXELS = 64
 
 
 class Disagreement(Exception):
@@ -30,14 +31,16 @@ class Tolerance:
 
     rtol: float
     atol: float | None = None
+    #: By how many levels of 255 the pixels of an image may differ.
+    levels: int = 0
 
     @classmethod
-    def of(cls, graphs: Sequence[Graph], rtol: float | None, atol: float | None) -> Tolerance:
+    def of(cls, graphs: Sequence[Graph], rtol: float | None, atol: float | None, levels: int = 0) -> Tolerance:
         """Unless given, `rtol` follows the coarsest float that any of the graphs computes in."""
         if rtol is None:
             dtypes = {v.dtype for g in graphs for node in g.walk() for v in (*node.inputs, *node.outputs)}
             rtol = max(_RTOL.get(dtype, _DOUBLE_RTOL) for dtype in dtypes or {tf.float32})
-        return cls(rtol, atol)
+        return cls(rtol, atol, levels)
 
 
 def typical_size(array: np.ndarray) -> float:
@@ -70,6 +73,8 @@ def error(
     `exact` is the original computed in float64. With it, `new` may also be about as near to that as `old` is.
     """
     same_form(new, old)
+    if tolerance.levels and _is_image(old):
+        return _pixel_error(widened(new), widened(old), tolerance.levels)
     if not is_inexact(old):
         _require(np.asarray(new == old), new, old)
         return 0.0
@@ -108,6 +113,19 @@ def is_inexact(array: np.ndarray) -> bool:
 
 def widened(array: np.ndarray) -> np.ndarray:
     return np.asarray(array, np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def _is_image(array: np.ndarray) -> bool:
+    return array.ndim >= 2 and array.size >= _LEAST_PIXELS and array.dtype.kind in "uif" and np.isfinite(array).all()
+
+
+def _pixel_error(new: np.ndarray, old: np.ndarray, levels: int) -> float:
+    """As a share of 255 levels. The callback may have rescaled the pixels, so their own spacing gives a level."""
+    gaps = np.diff(np.unique(old))
+    level = max(float(np.ptp(old)) / 255, float(gaps.min()) if gaps.size else 0.0, 1e-30)
+    errors = np.abs(new - old) / level
+    _require(errors <= levels * 1.01, new, old, errors)
+    return float(errors.max()) / 255
 
 
 def _repeats(*series: Sequence[np.ndarray]) -> bool:

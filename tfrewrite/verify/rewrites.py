@@ -48,7 +48,7 @@ def check(
         return None
     if rewrite.rule.canonical is not None:
         original, new = (_canonical(graph, rewrite.rule.canonical) for graph in (original, new))
-    pair = Pair(original, new, Tolerance.of([original, new], rtol, atol))
+    pair = Pair(original, new, Tolerance.of([original, new], rtol, atol, target.pixel_levels))
     chosen = pair.valid(real) or pair.seeded_samples()
     if not chosen:
         return None
@@ -63,7 +63,7 @@ def check(
     if new.inputs and new.outputs:
         pair.elementwise &= target.runs_edge_cases
         errors += errors_on_target(pair, chosen if target.runs_edge_cases else ordinary, target) or []
-    return Measurement(max(errors), pair.tolerance.rtol)
+    return Measurement(max(errors), max(pair.tolerance.rtol, target.pixel_levels / 255))
 
 
 def gradient_errors(pair: Pair, chosen: Sequence[Sample]) -> list[float]:
