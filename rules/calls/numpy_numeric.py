@@ -180,6 +180,8 @@ def numpy_corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> tf.Tensor:
 @numpy("polyval", masked=True)
 def numpy_polyval(p: Any, x: Any) -> Any:
     p, x = promoted(plain(p), asarray(x))
+    if p.shape[0] is None:
+        return rowwise(lambda x: tf.foldl(lambda y, c: y * x + c, p, tf.zeros_like(x)), x)
     return rowwise(lambda x: functools.reduce(lambda y, c: y * x + c, tf.unstack(p), tf.zeros_like(x)), x)
 
 

@@ -254,7 +254,7 @@ def numpy_histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> tf.T
     low, high = (REDUCTIONS["min"](a), REDUCTIONS["max"](a)) if range is None else (range[0], range[1])
     low, high = map(floating, promoted(low, high))
     margin = tf.where(low == high, number(0.5, low), 0)
-    return asarray(numpy_linspace(low - margin, high + margin, known(bins, "bins")), a.dtype)
+    return asarray(numpy_linspace(low - margin, high + margin, known(bins, "bins") + 1), a.dtype)
 
 
 def _bins(a: Any, edges: tf.Tensor) -> Any:

@@ -356,7 +356,15 @@ def _of_one(function: Function) -> Function:
 
 define(globals(), "math.isclose", _isclose_numbers)
 define(globals(), "numpy.divmod", lambda a, b: (apply("floor_divide", a, b), apply("remainder", a, b)))
-define(globals(), "numpy.modf", lambda x: (floating(x) - apply("trunc", floating(x)), apply("trunc", floating(x))))
+
+
+@numpy("modf")
+def numpy_modf(x: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    x = floating(x)
+    whole = apply("trunc", x)
+    return tf.where(x == whole, tf.zeros_like(x), x - whole), whole
+
+
 for _name, _function in {
     "sinc": _sinc,
     "fix": functools.partial(apply, "trunc"),

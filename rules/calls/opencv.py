@@ -14,7 +14,7 @@ from tfrewrite.extend import note
 from tfrewrite.extend.arrays import asarray, example_values, inexact, insist, is_certain, on_host, raises
 from tfrewrite_rules._shapes import dims
 from tfrewrite_rules.calls import _image_files, _opencv_resize
-from tfrewrite_rules.calls._files import File, integer, read_if_there, require_host, text
+from tfrewrite_rules.calls._files import File, holds, integer, read_if_there, require_host, text
 from tfrewrite_rules.calls._numpy import known, only, size, sizes
 from tfrewrite_rules.pipelines import _decode
 from tfrewrite_rules.pipelines._decode import DEEP_GREY, Stored
@@ -25,6 +25,8 @@ _REORDERINGS = {0: [0, 1, 2, 3], 1: [0, 1, 2], 2: [2, 1, 0, 3], 3: [2, 1, 0], 4:
 _FROM_GREY = {8: [0, 0, 0], 9: [0, 0, 0, 3]}
 _TO_GREY = {6: [2, 1, 0], 7: [0, 1, 2], 10: [2, 1, 0], 11: [0, 1, 2]}
 _LUMA, _LUMA_15_BITS, _LUMA_14_BITS = (0.299, 0.587, 0.114), (9798, 19235, 3735), (4899, 9617, 1868)
+_LUMA_OF_LIBPNG = (9797, 19234, 3737)
+_HALF = 1 << 14
 
 
 @tfrewrite.translates("cv2.imread")
@@ -56,14 +58,26 @@ def _image(file: File, flags: int) -> tf.Tensor:
         inexact(2, "a CMYK JPEG")
     stored = _image_files.decoded(file, grey=colours == _GRAYSCALE)
     pixels = tf.cond(stored.kind == DEEP_GREY, lambda: stored.pixels[..., 1:], lambda: stored.pixels)
+    # From CMYK, OpenCV rounds up where TensorFlow rounds down.
+    brighter = lambda given=pixels: tf.minimum(given, 254) + 1
+    pixels = tf.cond(_image_files.is_cmyk(file, stored), brighter, lambda given=pixels: given)
     if not flags & _IGNORE_ORIENTATION:
         pixels = _image_files.upright(pixels, _image_files.orientation(file, stored))
     if colours != _GRAYSCALE:
         return _decode.convert(pixels, 3) if colours == _COLOR_RGB else tf.reverse(_decode.convert(pixels, 3), [2])
-    of_bmp = _image_files.is_format(file, stored, _decode.BMP)
-    weights = tf.where(of_bmp, tf.constant(_LUMA_14_BITS) * 2, _LUMA_15_BITS)
-    grey = tf.cond(tf.shape(pixels)[2] < 3, lambda: pixels[..., 0], lambda: _luma(pixels, [0, 1, 2], weights))
+    grey = tf.cond(tf.shape(pixels)[2] < 3, lambda: pixels[..., 0], lambda: _read_as_grey(file, stored, pixels))
     return tf.ensure_shape(grey, [None, None])
+
+
+def _read_as_grey(file: File, stored: Stored, pixels: tf.Tensor) -> tf.Tensor:
+    """Each decoder has its own weights. libpng rounds down, and works in linear light if the file has a gamma."""
+    bmp, png = (_image_files.is_format(file, stored, signature) for signature in (_decode.BMP, _decode.PNG))
+    weights = tf.where(png, _LUMA_OF_LIBPNG, tf.where(bmp, tf.constant(_LUMA_14_BITS) * 2, _LUMA_15_BITS))
+    header = tf.strings.split(file.contents, "IDAT", 1)[0]
+    other_way = holds(header, b"gAMA") | holds(header, b"sRGB") | (integer(file.contents, 24, 1) == 16)
+    plain = ~(png & other_way) | tf.reduce_all(pixels[..., :3] == pixels[..., :1])
+    why = " is a colour PNG with a gamma or 16 bits; read it in colour, and use cv2.cvtColor"
+    return _luma(insist(plain, pixels, file.name + why), [0, 1, 2], weights, tf.where(png, 0, _HALF))
 
 
 def _is_cmyk(file: File) -> tf.Tensor:
@@ -174,10 +188,10 @@ def _layered(src: Any) -> tuple[tf.Tensor, Any]:
     return image, lambda result: result[..., 0] if single else result
 
 
-def _luma(pixels: tf.Tensor, order: list[int], fixed: Any) -> tf.Tensor:
+def _luma(pixels: tf.Tensor, order: list[int], fixed: Any, rounding: Any = _HALF) -> tf.Tensor:
     """`order` gives the places of red, green and blue, and `fixed` their weights in 15 bits."""
     if pixels.dtype.is_floating:
         return tf.add_n([pixels[..., place] * weight for place, weight in zip(order, _LUMA)])
     values = tf.cast(pixels, tf.int32)
     total = tf.add_n([values[..., place] * fixed[i] for i, place in enumerate(order)])
-    return tf.cast(tf.bitwise.right_shift(total + (1 << 14), 15), pixels.dtype)
+    return tf.cast(tf.bitwise.right_shift(total + rounding, 15), pixels.dtype)

@@ -21,7 +21,7 @@ _SHORTEST_RUN = 16
 
 
 class Journal(NamedTuple):
-    """The writes that a list has yet to get."""
+    """The writes that a list has yet to get. Both arrays start with a zero, since TFLite's loops fail on empty ones."""
 
     #: The list's length with them.
     length: tf.Tensor
@@ -32,10 +32,13 @@ class Journal(NamedTuple):
 
     def written(self, index: tf.Tensor, item: tf.Tensor) -> "Journal":
         header = tf.concat([[index], encoded(tf.shape(item))], 0)
-        return self.followed_by(Journal(tf.maximum(self.length, index + 1), header[None], tf.reshape(item, [-1])))
+        return self._extended(tf.maximum(self.length, index + 1), header[None], tf.reshape(item, [-1]))
 
     def followed_by(self, later: "Journal") -> "Journal":
-        return Journal(later.length, *(tf.concat(pair, 0) for pair in zip(self[1:], later[1:])))
+        return self._extended(later.length, later.headers[1:], later.values[1:])
+
+    def _extended(self, length: tf.Tensor, headers: tf.Tensor, values: tf.Tensor) -> "Journal":
+        return Journal(length, tf.concat([self.headers, headers], 0), tf.concat([self.values, values], 0))
 
 
 def journalled(node: Node, inputs: list[Any], run: Run) -> list[Any] | None:
@@ -89,20 +92,18 @@ def _write_only_lists(loop: Node, inputs: list[Any]) -> dict[int, Any]:
 
 
 def _empty(length: tf.Tensor, item: Any) -> Journal:
-    return Journal(length, tf.zeros([0, item.shape.rank + 2], tf.int32), tf.zeros([0], item.dtype))
+    return Journal(length, tf.zeros([1, item.shape.rank + 2], tf.int32), tf.zeros([1], item.dtype))
 
 
 def _applied(held: Dense, journal: Journal, item: Any) -> Dense:
     # Each element is a whole number of blocks, and a gather of those is much faster than one of single values.
     block = math.prod(size for size in item.shape if size)
-    headers = tf.pad(journal.headers, [[1, 0], [0, 0]])
-    counts = tf.pad(
-        tf.reduce_prod(tf.pad(journal.headers[:, 2:] - 1, [[0, 0], [1, 0]], constant_values=1), 1), [[1, 0]]
-    )
-    counts //= block
-    blocks = tf.reshape(tf.pad(journal.values, [[block, 0]]), [-1, block])
+    headers = journal.headers
+    written = tf.minimum(headers[:, 1:2], 1)
+    counts = tf.reduce_prod(tf.concat([written, headers[:, 2:] - 1], 1) if item.shape.rank else written, 1) // block
+    blocks = tf.reshape(tf.pad(journal.values, [[block - 1, 0]]), [-1, block])
     width = tf.maximum(tf.reduce_max(counts), 1)
     steps = tf.range(width)[None]
     sources = tf.where(steps < counts[:, None], tf.cumsum(counts, exclusive=True)[:, None] + steps + 1, 0)
     values = tf.reshape(tf.gather(blocks, sources), [-1, width * block])
-    return scattered(held, Dense(values, headers[:, 1:]), journal.headers[:, 0])
+    return scattered(held, Dense(values, headers[:, 1:]), headers[1:, 0])

@@ -1,5 +1,7 @@
 """Tests for infinity, and comparisons and limits that a target lacks."""
 
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
@@ -23,14 +25,31 @@ def is_inf_via_largest_float(x: tf.Tensor) -> tf.Tensor:
 )
 def compare_with_computed_infinity(x: tf.Tensor, y: tf.Tensor, *, node: Node) -> list[tf.Tensor]:
     """Computes an infinite constant at run time, because the converter would make it the largest float."""
-    sides = [x, y]
-    for i, side in enumerate(sides):
-        value = tf.get_static_value(side) if side.dtype.is_floating else None
-        if value is not None and np.isinf(value).any():
-            finite = np.where(np.isinf(value), 0, value).astype(value.dtype)
-            sides[i] = tf.where(np.isinf(value), np.sign(value) * infinity(sides[1 - i]), finite)
-            return emit(node, sides)
-    raise tfrewrite.Decline("it compares with no infinite constant")
+    return emit(node, _with_computed_infinities([x, y]))
+
+
+@tfrewrite.rule(
+    ("Select", "SelectV2", "PadV2", "Add", "AddV2", "Sub", "Mul", "Maximum", "Minimum", "ConcatV2", "Fill"),
+    targets="tflite",
+    samples=[Sample(lambda x: tf.where(x > 1, x, -np.inf), _EXTREMES[:2])],
+)
+def use_computed_infinity(*inputs: Any, node: Node) -> list[tf.Tensor]:
+    """The same, where the check finds that the largest float shows in the result."""
+    return emit(node, _with_computed_infinities(tf.nest.flatten(inputs)))
+
+
+def _with_computed_infinities(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    values = [tf.get_static_value(x) for x in inputs]
+    infinite = [x.dtype.is_floating and v is not None and np.isinf(v).any() for x, v in zip(inputs, values)]
+    varying = [x for x, value in zip(inputs, values) if value is None]
+    if not any(infinite) or not varying:
+        raise tfrewrite.Decline("it has no infinite constant beside a tensor")
+
+    def computed(x: tf.Tensor, value: np.ndarray) -> tf.Tensor:
+        huge = infinity(tf.cast(tf.reduce_any(tf.cast(varying[0], tf.float32) > 0), x.dtype))
+        return tf.where(np.isposinf(value), huge, tf.where(np.isneginf(value), -huge, np.nan_to_num(value, nan=np.nan)))
+
+    return [computed(x, value) if changed else x for x, value, changed in zip(inputs, values, infinite)]
 
 
 @tfrewrite.rule(

@@ -104,7 +104,7 @@ def cross_via_components(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 
 
 class _Band:
-    """How TensorFlow packs the diagonals `k` of a matrix: the highest first, the shorter ones padded as `align` says."""
+    """How TensorFlow packs the diagonals `k` of a matrix: the highest first, shorter ones padded as `align` says."""
 
     def __init__(self, k: Any, rows: Any, columns: Any, align: str) -> None:
         self.low, self.high, self.single = _span(k)

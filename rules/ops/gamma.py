@@ -45,8 +45,8 @@ def _digamma(x: tf.Tensor) -> tf.Tensor:
     remainder = inverse * (0.5 + inverse * fitted(square, _digamma_remainder, 0, 0.25, weight=absolute))
     of_one_plus = (tf.math.log(0.25 * size + 0.5) + number(math.log(4), x)) - (remainder + 1 / (size + 1))
     angle = _angle_from_whole(x)
-    pole = tf.where(x > 0, 1 / x, number(math.pi, x) * tf.cos(angle) / tf.sin(angle))
-    return nan_where((x <= 0) & _is_whole(x), of_one_plus - pole)
+    pole = tf.where(x >= 0, 1 / x, number(math.pi, x) * tf.cos(angle) / tf.sin(angle))
+    return nan_where((x < 0) & _is_whole(x), of_one_plus - pole)
 
 
 @tfrewrite.rule("Digamma", samples=on_range(tf.math.digamma, (-5, 9)))
@@ -85,7 +85,7 @@ def _zeta(s: tf.Tensor, q: tf.Tensor) -> tf.Tensor:
     value = tf.cond(tf.reduce_any(q < 0), any_sign, lambda: _zeta_of_positive(s, q))
     pole = (q <= 0) & _is_whole(q)
     undefined = (s < 1) | ((s > 1) & ((pole & ~even) | ((q <= 0) & ~_is_whole(s))))
-    return nan_where(undefined, tf.where(pole | tf.equal(s, 1), infinity(s), value))
+    return nan_where(undefined, tf.where(pole | tf.equal(s, 1), infinity(s + q), value))
 
 
 @tfrewrite.rule("Zeta", samples=on_range(tf.math.zeta, (1.5, 5), (0.2, 9)))

@@ -1,5 +1,6 @@
 """The regularised incomplete gamma and beta functions, whose tails keep their digits."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite_rules.ops._elementary import expm1
+from tfrewrite_rules.ops._elementary import expm1, log1p
 from tfrewrite_rules.ops._gamma import deviance, lgamma_of_one_plus, log_poisson
 from tfrewrite_rules.ops._real import (
     absolute,
@@ -23,6 +24,7 @@ from tfrewrite_rules.ops._real import (
 # Above this shape, Temme's expansion takes over where x is near a. Everywhere else, this many terms are enough.
 _LARGE_SHAPE = 20
 _TERMS = 30
+_SHIFT = 8
 _MAX_BETA_TERMS = 4000.0
 
 
@@ -84,7 +86,8 @@ def igamma_via_series(a: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
     return _gamma_tail(a, x, upper=False)
 
 
-@tfrewrite.rule("Igammac", samples=on_range(tf.math.igammac, (0.1, 4), (0, 4)))
+# TensorFlow's kernel takes 1 - P, which leaves nothing of a tiny tail.
+@tfrewrite.rule("Igammac", canonical=lambda y: y + 1e-10, samples=on_range(tf.math.igammac, (0.1, 4), (0, 4)))
 @real_function(tf.math.igammac)
 def igammac_via_fraction(a: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
     """Uses the continued fraction above a, the series below, and Temme's expansion near a large a."""
@@ -97,10 +100,32 @@ def betainc_via_fraction(a: tf.Tensor, b: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
     """Evaluates DiDonato and Morris's continued fraction, on the side of the mean where it converges."""
     require_single_precision(x)
     a, b, x = broadcast(a, b, x)
-    undefined = (a <= 0) | (b <= 0) | (x < 0) | (x > 1)
+    undefined = (tf.minimum(a, b) < 0) | (tf.maximum(a, b) <= 0) | (x < 0) | (x > 1)
     swap = x > (a + 1) / (a + b + 2)
-    tail = _beta_tail(*(tf.where(swap, other, own) for own, other in ((a, b), (b, a), (x, 1 - x), (1 - x, x))))
-    return nan_where(undefined | is_infinite(a + b), tf.where(swap, 1 - tail, tail))
+    p, q, near, far = (tf.where(swap, other, own) for own, other in ((a, b), (b, a), (x, 1 - x), (1 - x, x)))
+    tail = _beta_tail(p, q, near, far)
+    rest = tf.where((p < 0.5) & (near > 0), _beta_rest_near_zero(p, q, near), 1 - tail)
+    value = tf.where(is_infinite(a + b), nan_where((x > 0) & (x < 1), x), tf.where(swap, rest, tail))
+    at_zero = tf.where(tf.equal(a, 0), _kernels_betainc(0, 1), _kernels_betainc(1, 0))
+    return nan_where(undefined, tf.where(tf.equal(tf.minimum(a, b), 0), at_zero, value))
+
+
+@functools.cache
+def _kernels_betainc(a: float, b: float) -> float:
+    """For a shape of zero, which is NaN in older releases of TensorFlow, and the limit in newer ones."""
+    with tf.init_scope():
+        return float(tf.math.betainc(float(a), float(b), 0.5))
+
+
+def _beta_rest_near_zero(a: tf.Tensor, b: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    """1 - I for a small a, whose digits the subtraction would lose."""
+    z = b + _SHIFT
+    # lgamma(b + a) - lgamma(b): Stirling's series at z, and the recurrence down from there.
+    rise = (z - 0.5) * log1p(a / z) + a * (tf.math.log(z + a) - 1 - 1 / (12 * z * (z + a)) + 1 / (120 * z**4))
+    rise -= tf.reduce_sum(log1p(a[..., None] / (b[..., None] + tf.range(float(_SHIFT)))), -1)
+    exponent = a * tf.math.log(x) + rise - lgamma_of_one_plus(a)
+    (total,) = _counted_down(_TERMS, lambda k, rest: [(k - b) * x / k * (1 / (a + k) + rest)], [tf.zeros_like(x)])
+    return -expm1(exponent) - tf.exp(exponent) * a * total
 
 
 def _beta_tail(a: tf.Tensor, b: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:

@@ -35,7 +35,12 @@ def _scaled_dawson(t: float, scale: float) -> float:
     return _dawson_over_x(scale / t - scale) / t
 
 
-@tfrewrite.rule("Dawsn", samples=on_range(special.dawsn, (-9, 9), targets="xla"))
+def _without_far_tail(y: tf.Tensor) -> tf.Tensor:
+    """Below -1e9 TensorFlow's kernel has the wrong sign, and so a gradient of 2 where the right one is 0."""
+    return tf.where(tf.abs(y) < 1e-9, tf.zeros_like(y), y)
+
+
+@tfrewrite.rule("Dawsn", canonical=_without_far_tail, samples=on_range(special.dawsn, (-9, 9), targets="xla"))
 @real_function(special.dawsn)
 def dawson_via_polynomials(x: tf.Tensor) -> tf.Tensor:
     """Evaluates polynomials in 8 / (8 + x^2)."""

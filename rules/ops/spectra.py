@@ -95,7 +95,8 @@ def _eigh(x: tf.Tensor, *, vectors: bool) -> list[Any]:
         # The mean, because rounding leaves an unsymmetric part that no rotation removes.
         return tf.math.real(mx.diagonal(a)), 0.5 * (across + tf.math.conj(tf.gather(across, partners, axis=1)))
 
-    a, *basis = _sweeps(a, entries, lambda a, turn: turn(mx.adjoint_of(turn(a))), mx.epsilon(a) ** 2, vectors)
+    # Not by a transpose: one inside a loop can make the TFLite converter fail.
+    a, *basis = _sweeps(a, entries, lambda a, turn: turn(turn(a), axis=2), mx.epsilon(a) ** 2, vectors)
     values = tf.math.real(mx.diagonal(a))
     order = mx.descending(-values)
     results = [tf.cast(mx.reordered(values, order) * scale[:, 0], a.dtype)]
@@ -153,12 +154,13 @@ def _sweeps(
         half, size = 0.5 * tf.abs(gap) / unit, size / unit
         tangent = mx.scaled(across, direction / (unit * tf.maximum(half + tf.sqrt(half * half + size * size), 0.5)))
         secant = tf.sqrt(1 + mx.squares(tangent))
-        sine = tf.expand_dims(tangent / tf.cast(secant, a.dtype), 2)
+        sine = tangent / tf.cast(secant, a.dtype)
         # One minus the cosine. The cosine itself rounds the same way each time, which would add up.
-        versine = tf.expand_dims(mx.squares(tangent) / (secant * (1 + secant)), 2)
+        versine = mx.squares(tangent) / (secant * (1 + secant))
 
-        def turn(x: tf.Tensor) -> tf.Tensor:
-            return x + (sine * tf.gather(x, partners, axis=1) - mx.scaled(x, versine))
+        def turn(x: tf.Tensor, axis: int = 1) -> tf.Tensor:
+            share, loss = (tf.expand_dims(y, 3 - axis) for y in (sine if axis == 1 else tf.math.conj(sine), versine))
+            return x + (share * tf.gather(x, partners, axis=axis) - mx.scaled(x, loss))
 
         return [(idle + 1) * mx.mask(~busy, tf.int32), apply(a, turn), *map(turn, basis)]
 

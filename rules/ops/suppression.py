@@ -16,7 +16,8 @@ from tfrewrite_rules._shapes import constant, dims
 #: Tells, for candidates [batch, m] and better ones [batch, n], which of the better ones rule out each: [batch, m, n].
 Clashes = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
-_GONE = -math.inf
+# Not -inf, which the TFLite converter would turn into this in some places only.
+_GONE = float(np.finfo("float32").min)
 _CORNERS = uniform(0, 0.5, 12, 2)
 _BOXES = np.concatenate([_CORNERS, _CORNERS + uniform(0.3, 0.5, 12, 2, seed=1)], 1)
 _SCORES = uniform(0, 1, 12, seed=2)

@@ -222,7 +222,7 @@ class _Substitution(Replay):
             self.changes.append(Change(rule, mended, result.notes, tried, result, self._stage, node, arguments))
             # TensorFlow puts an op's control dependencies on its constants alone, and the rewrite has its own.
             constants = [value.node for value in site.inputs if value.node and value.node.type == "Const"]
-            with tf.name_scope(node.op.name.rpartition("/")[2].lstrip("_")), self.after(*constants):
+            with self.after(*constants):
                 outputs = Replay(node.origin).run(result.graph, [tensors[i] for i in isolated.variable])
             by_position = dict(zip(site.used, outputs))
             return [by_position.get(i) for i in range(len(node.outputs))]

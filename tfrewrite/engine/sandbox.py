@@ -13,7 +13,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf, quiet
+from tfrewrite.engine import control_flow
 from tfrewrite.engine.graph import Graph, Node
+from tfrewrite.engine.reading import CALLS
 from tfrewrite.engine.replay import Replay, emit
 
 Sample = Sequence[np.ndarray]
@@ -41,6 +43,13 @@ class Harmless(Replay):
         if node.stateful and "seed2" in node.raw_attrs:
             return emit(node, inputs, seed=1, seed2=1 + zlib.crc32(node.origin.op.name.encode()))
         return emit(node, inputs)
+
+
+class _KeepingCompiledCalls(Harmless):
+    """Some ops, such as a grouped 3-D convolution, have no CPU kernel, and so Keras runs them under XLA."""
+
+    def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
+        return control_flow.rebuild(node, inputs, self.run) if node.bodies else super().node(node, inputs)
 
 
 class Sandbox:
@@ -78,7 +87,22 @@ class Sandbox:
             function = tf.function(lambda *x: concrete(*x), self.graph.specs, autograph=False, jit_compile=jit_compile)
         else:
             function = self.function(replay, jit_compile=jit_compile)
+        plain = self._runner(function)
+        if replay or jit_compile or not any(node.type in CALLS for node in self.graph.walk()):
+            return plain
+        compiled = self._runner(self.function(_KeepingCompiledCalls()))
 
+        def either(sample: Sample) -> Result:
+            try:
+                return plain(sample)
+            except tf.errors.OpError:
+                with contextlib.suppress(tf.errors.OpError):
+                    return compiled(sample)
+                raise
+
+        return either
+
+    def _runner(self, function: Any) -> Runner:
         def run(sample: Sample) -> Result:
             with on_cpu(), quiet.captured_stderr():
                 for key in self._written:

@@ -36,6 +36,8 @@ _EFFECTS = {
 }
 # Their Python source leads only to compiled code, so a refusal names the call that the user wrote.
 _OPAQUE = frozenset("numpy scipy sklearn skimage pandas PIL cv2 tensorflow keras tf_keras torch jax matplotlib".split())
+# But `preprocess_input` is plain NumPy, and from its source comes also what it does to its argument in place.
+_PLAIN_NUMPY = ("keras.src.applications", "tf_keras.src.applications")
 _TENSOR_CODE = (
     "tensorflow.python.ops tensorflow.python.framework.constant_op tensorflow.python.framework.tensor_conversion "
     "tensorflow.python.framework.tensor_util tensorflow.python.framework.dtypes keras.src.ops keras.src.losses "
@@ -65,6 +67,8 @@ def effect(function: Any) -> str | None:
 
 
 def is_opaque(function: Any) -> bool:
+    if _within(getattr(function, "__module__", None) or "", _PLAIN_NUMPY):
+        return "preprocess" not in getattr(function, "__name__", "")
     package = package_of(function)
     return package in _OPAQUE or is_standard(package)
 

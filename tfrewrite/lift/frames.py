@@ -135,6 +135,8 @@ def is_installed(file: str | None) -> bool:
 
 def package_of(value: Any) -> str:
     """The top-level package that defines a function, a class, or an object's class."""
+    if isinstance(value, FunctionType):
+        return str(value.__module__).partition(".")[0]  # One that `exec` made may have no module.
     module = getattr(value, "__module__", None) or type(getattr(value, "__self__", value)).__module__
     return str(module).partition(".")[0]
 

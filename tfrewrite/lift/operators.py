@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import pathlib
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,8 @@ def binary(left: Any, right: Any, *, name: str) -> Any:
         kind = type(own.value) if isinstance(own, StandIn) else own.of if isinstance(own, Instance) else None
         if kind is not None and getattr(kind, dunder, None) not in (None, getattr(object, dunder, None)):
             return calls.call(attributes.get(own, dunder), other)
+    if name == "Div" and any(isinstance(value, pathlib.PurePath) for value in (left, right)):
+        return calls.call(pathlib.Path, left, right)
     if isinstance(left, Set) and name in _SET_METHODS:
         return calls.call(attributes.get(left, _SET_METHODS[name]), right)
     if isinstance(left, str) and name == "Mod":

@@ -39,11 +39,11 @@ def lift_callback(
         )
     # The op takes only the upstream gradients, so a second derivative reaches nothing else.
     earlier = [tf.stop_gradient(x) for x in earlier]
-    with tf.GradientTape() as tape:
-        tape.watch([x for x in earlier if is_differentiable(x.dtype)])
-        outputs = _translated(_callback(callback.gradient_of), earlier, [dy.dtype for dy in inputs], target)
+    outputs = _translated(_callback(callback.gradient_of), earlier, [dy.dtype for dy in inputs], target)
     pairs = [(y, tf.broadcast_to(dy, tf.shape(y))) for y, dy in zip(outputs, inputs) if is_differentiable(y.dtype)]
-    gradients = tape.gradient([y for y, _ in pairs], earlier, [dy for _, dy in pairs])
+    gradients = (
+        tf.gradients([y for y, _ in pairs], earlier, [dy for _, dy in pairs]) if pairs else [None] * len(earlier)
+    )
     # Where there is no gradient, TensorFlow's op gives a scalar zero.
     return [tf.zeros([], x.dtype) if g is None else tf.convert_to_tensor(g) for g, x in zip(gradients, earlier)]
 

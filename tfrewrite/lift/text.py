@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pathlib
 import re
 import string
 from collections.abc import Sequence
@@ -12,13 +13,15 @@ import tensorflow as tf
 from tfrewrite.errors import Decline
 from tfrewrite.lift import calls
 from tfrewrite.lift.branching import for_each_choice, natively
-from tfrewrite.lift.values import Array, Kind, settled
+from tfrewrite.lift.values import Array, Kind, StandIn, settled
 
 
 @for_each_choice
 def formatted(value: Any, spec: str = "", conversion: int = -1) -> Any:
     value = settled(value)
-    if calls.is_constant_value(value):
+    if isinstance(value, StandIn) and hasattr(value.value, "as_posix"):
+        value = Array(value.value.as_posix(), Kind.PYTHON)
+    if calls.is_constant_value(value) or isinstance(value, pathlib.PurePath):
         convert = {-1: lambda x: x, ord("s"): str, ord("r"): repr, ord("a"): ascii}[conversion]
         return natively(format, convert(calls.to_python(value)), spec)
     if isinstance(value, Array) and value.rank == 0 and value.kind != Kind.TENSOR and conversion in (-1, ord("s")):

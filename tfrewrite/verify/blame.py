@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from tfrewrite.engine.graph import Node
 from tfrewrite.engine.legality import Legality
 from tfrewrite.engine.outcome import Rejection
@@ -18,8 +20,9 @@ _PASS_THROUGH = ("Identity", "IdentityN", "ReadVariableOp")
 
 def learn_from(failure: FailsOnTarget, target: Target, legality: Legality) -> bool:
     """Makes the ops at fault count as unsupported from now on. Tells whether any was found that is news."""
-    name = failure.refusal and failure.refusal.node_name
-    named = [node for node in failure.graph.walk() if node.op.name == name and not node.bodies]
+    name = failure.refusal and failure.refusal.node_name or ""
+    names = name, re.sub(r"^(Stateful)?PartitionedCall/", "", name)
+    named = [node for node in failure.graph.walk() if node.op.name in names and not node.bodies]
     if named:
         return legality.learn(named[0], Rejection(str(failure)), only_here=True)
     return any([legality.learn(node, Rejection(reason)) for node, reason in _failing_alone(failure, target).items()])

@@ -15,7 +15,14 @@ def _infinite_constant(node: Node) -> str | None:
     return None
 
 
+def _broadcasts_open_shapes(node: Node) -> str | None:
+    x, y = (value.shape for value in node.inputs)
+    risky = x != y and not (x.is_fully_defined() and y.is_fully_defined()) and node.inputs[0].dtype.is_floating
+    return "can fail to broadcast open dimensions" if risky else None
+
+
 TFLITE = {
+    **dict.fromkeys(("DivNoNan", "MulNoNan", "Xdivy", "Xlogy"), _broadcasts_open_shapes),
     "IsInf": "is false for infinity",
     "Softplus": "overflows above 88",
     "Log1p": "loses values near zero",
