@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
 
 from tfrewrite import Decline
 from tfrewrite.extend import note
-from tfrewrite.extend.arrays import Masked, raises
+from tfrewrite.extend.arrays import Masked, Padded, asarray, raises
 from tfrewrite_rules._shapes import dims
 from tfrewrite_rules.calls._arguments import axis_number, double, invalid, tensor
 from tfrewrite_rules.calls._sklearn import Batch, class_slots, discrete, label_list, vector
 
 # The most classes for which the matrix can be flattened.
 _FLAT_CLASSES = 32
+# The most for which it can be an array.
+_SQUARE_CLASSES = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,7 @@ class Confusion:
     #: At least the number of classes, and independent of the values.
     side: Any
     dtype: np.dtype = np.dtype("float64")
+    numpy_functions: ClassVar = dict(sum="sum", diag="diagonal", diagonal="diagonal", trace="trace", ravel="ravel")
 
     @classmethod
     def of(cls, batch: Batch, labels: Any = None) -> Confusion:
@@ -72,13 +75,16 @@ class Confusion:
     def T(self) -> Confusion:
         return replace(self, row=self.column, column=self.row)
 
-    def astype(self, dtype: Any) -> Confusion:
-        return replace(self, dtype=np.dtype(dtype)) if np.dtype(dtype).kind == "f" else self._needs_labels()
+    def astype(self, dtype: Any) -> Any:
+        return replace(self, dtype=np.dtype(dtype)) if np.dtype(dtype).kind == "f" else asarray(self.as_array(), dtype)
 
-    def sum(self, axis: Any = None) -> Any:
+    def sum(self, axis: Any = None, *, keepdims: bool = False) -> Any:
         if axis is None:
-            return tf.cast(tf.reduce_sum(self.weight), self.dtype)
-        return self._by_class(self.weight, self.row if axis_number(axis, 2) else self.column)
+            return tf.reshape(tf.cast(tf.reduce_sum(self.weight), self.dtype), [1, 1] if keepdims else [])
+        axis = axis_number(axis, 2)
+        sums = self._by_class(self.weight, self.row if axis else self.column)
+        sizes = (self.classes, None) if axis else (None, self.classes)
+        return Padded.simplest(tf.expand_dims(sums.values, axis), sizes) if keepdims else sums
 
     def diagonal(self) -> Masked:
         return self._by_class(self.hits, self.row)
@@ -96,14 +102,14 @@ class Confusion:
     def __getitem__(self, key: Any) -> Any:
         key = key if isinstance(key, tuple) else (key, slice(None))
         if len(key) != 2:
-            self._needs_labels()
+            raise Decline("it needs the whole array")
         weight, free = self.weight, []
         for index, places in zip(key, (self.row, self.column)):
             if isinstance(index, slice) and all(part is None for part in (index.start, index.stop, index.step)):
                 free.append(places)
                 continue
             if not (isinstance(index, int | np.integer) or tf.is_tensor(index) and index.shape == ()):
-                self._needs_labels()
+                raise Decline("it needs the whole array")
             index = tf.cast(tensor(index), tf.int32)
             raises((index >= self.classes) | (index < -self.classes), IndexError, "index is out of bounds")
             weight *= double(tf.equal(places, index % self.classes))
@@ -111,13 +117,10 @@ class Confusion:
             return self
         return self._by_class(weight, free[0]) if free else tf.cast(tf.reduce_sum(weight), self.dtype)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        name = {"diag": "diagonal"}.get(function.__name__, function.__name__)
-        if args[0] is not self or name not in ("sum", "diagonal", "trace", "ravel"):
-            self._needs_labels()
-        return getattr(self, name)(*args[1:], **kwargs)
-
-    def _needs_labels(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise Decline("this needs the confusion matrix's shape, which depends on the data; pass labels=[0, 1, ...]")
-
-    __tf_tensor__ = __iter__ = __add__ = __sub__ = __mul__ = __truediv__ = _needs_labels
+    def as_array(self) -> Padded:
+        side = min(self.side, _SQUARE_CLASSES) if isinstance(self.side, int) else _SQUARE_CLASSES
+        raises(self.classes > side, Decline, f"a confusion matrix without `labels` has over {_SQUARE_CLASSES} classes")
+        cells = tf.math.unsorted_segment_sum(
+            self.weight, tf.minimum(self.row * side + self.column, side**2 - 1), side**2
+        )
+        return Padded(tf.reshape(tf.cast(cells, self.dtype), [side, side]), (self.classes, self.classes))

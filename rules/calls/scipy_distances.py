@@ -13,6 +13,7 @@ from tfrewrite.extend import note
 from tfrewrite.extend.arrays import Masked
 from tfrewrite_rules._shapes import dims
 from tfrewrite_rules.calls._arguments import double, known, library, nan_where, ratio, rejected, same_size, tensor
+from tfrewrite_rules.calls._numpy import plain
 from tfrewrite_rules.calls._special import rel_entr, where
 
 # The formulas compare vectors along the last axis, and broadcast over the others.
@@ -112,7 +113,9 @@ def _points(x: Any) -> tf.Tensor:
 
 @tfrewrite.translates("scipy.spatial.distance.cdist", masked=True)
 def cdist(XA: Any, XB: Any, metric: str = "euclidean", **kwargs: Any) -> Any:
-    """For 15 named metrics. Only the first array's length may depend on the data."""
+    """For 15 named metrics."""
+    if isinstance(XB, Masked):
+        XB = plain(XB)
     if isinstance(XA, Masked):
         return Masked(cdist(XA.values, XB, metric, **kwargs), XA.mask)
     return _measured(metric, _points(XA)[:, None], _points(XB)[None], **kwargs)

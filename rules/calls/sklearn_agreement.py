@@ -94,7 +94,7 @@ def cohen_kappa_score(
 def confusion_matrix(
     y_true: Any, y_pred: Any, *, labels: Any = None, sample_weight: Any = None, normalize: str | None = None
 ) -> Any:
-    """An array, given `labels`. Else its shape depends on the data: only sums, diagonal, indexing and `ravel` work."""
+    """Without `labels`, its shape depends on the data."""
     one_of(normalize, "normalize", (None, "true", "pred", "all"))
     batch = Batch(y_true, y_pred, sample_weight)
     matrix = Confusion.of(batch, labels)

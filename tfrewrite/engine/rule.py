@@ -55,6 +55,8 @@ class Translation(Definition):
     calls: tuple[str, ...] = ()
     #: Whether it accepts arrays picked by a boolean mask, whose length depends on the data.
     masked: bool = False
+    #: Whether it is written in NumPy, and so is translated in turn.
+    numpy: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,11 +126,16 @@ def lowering(
     return lambda function: Lowering(function, samples, _names(targets), when, restore, enter, inline, reseeds)
 
 
-def translates(*calls: str, samples: Sequence[Any] = (), masked: bool = False) -> Callable[[Function], Translation]:
-    """Makes a TensorFlow function the in-graph form of Python library calls, given by their dotted names."""
+def translates(
+    *calls: str, samples: Sequence[Any] = (), masked: bool = False, numpy: bool = False
+) -> Callable[[Function], Translation]:
+    """Makes a TensorFlow function the in-graph form of Python library calls, given by their dotted names.
+
+    With `numpy`, the function is written in NumPy instead, and is translated like the body of a callback.
+    """
     if not calls or not all(isinstance(call, str) and "." in call for call in calls):
         raise Error('A translation needs the dotted name of a call: @tfrewrite.translates("scipy.special.expit").')
-    return lambda function: Translation(function, samples, (), calls, masked)
+    return lambda function: Translation(function, samples, (), calls, masked, numpy)
 
 
 def pipeline(accepts: Callable[[Any], bool], *, samples: Sequence[Any] = ()) -> Callable[[Function], Pipeline]:

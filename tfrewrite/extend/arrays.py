@@ -12,6 +12,8 @@ A translation is a plain TensorFlow function with the library call's own signatu
   object of its own. That object's attributes, methods and operators take and return values as a translation does,
   and must not change it. If it has `__tf_tensor__`, NumPy calls accept it as an array. If it has
   `selected(test, other)`, that gives one object for both sides of an `if`, or None where there is none.
+  If it has `as_array()`, that array serves for all that it lacks, but for its own `numpy_functions`, which map the
+  names of those to its methods.
 - Both sides of an `if` on data are computed, so it should give some value, not fail, on data that the library rejects.
 """
 
@@ -19,11 +21,12 @@ from tfrewrite.lift.bounds import capacity
 from tfrewrite.lift.callback import lift
 from tfrewrite.lift.context import host, on_host, raises
 from tfrewrite.lift.hosting import example_values, fails, inexact, insist, is_certain
-from tfrewrite.lift.masked import Masked, asarray, elementwise
+from tfrewrite.lift.masked import Masked, Padded, asarray, elementwise
 from tfrewrite.lift.ops import forward_callback, lift_callback
 
 __all__ = [
     "Masked",
+    "Padded",
     "asarray",
     "capacity",
     "elementwise",

@@ -15,10 +15,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import calls, effects, methods, operators, subscripts, text, variables
+from tfrewrite.lift import calls, effects, methods, operators, subscripts, text, translated, variables
 from tfrewrite.lift.branching import for_each_choice, natively, throw
 from tfrewrite.lift.frames import captured, is_installed
-from tfrewrite.lift.masked import Masked, dims
+from tfrewrite.lift.masked import Masked, Padded, dims
 from tfrewrite.lift.values import (
     PLAIN,
     UNBOUND,
@@ -66,6 +66,8 @@ def get(owner: Any, name: str, label: str = "") -> Any:
         return _of_shape(owner, name)
     if isinstance(owner, StandIn):
         if not hasattr(type(owner.value), name) and not hasattr(owner.value, name):
+            if hasattr(owner.value, "as_array"):
+                return get(translated.as_array(owner), name)
             raise Decline(f"`.{name}` of this object has no translation")
         return calls.lifted(getattr(owner.value, name))
     if isinstance(owner, str) and name == "format":
@@ -113,6 +115,8 @@ def shape(array: Array) -> tuple[Any, ...]:
     data = array.read()
     if is_constant(data):
         return tuple(data.shape)
+    if isinstance(data, Padded):
+        return tuple(map(integer, data.shape))
     sizes = [data.count(), *dims(data.values)[1:]] if isinstance(data, Masked) else dims(data)
     return tuple(map(integer, sizes))
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 from tfrewrite.engine.rule import note
 from tfrewrite.errors import Decline
 from tfrewrite.lift.context import collected_raises
-from tfrewrite.lift.masked import Masked, asarray, dims
+from tfrewrite.lift.masked import Masked, Padded, asarray, dims
 from tfrewrite.lift.state import Cell, Path, PathEnded, all_of, as_fact, known, run
 from tfrewrite.lift.values import (
     PLAIN,
@@ -210,6 +210,13 @@ def select(test: tf.Tensor, yes: Any, no: Any) -> Any:
 
 def select_data(test: tf.Tensor, yes: Data, no: Data) -> Data:
     yes, no = asarray(yes), asarray(no)
+    if isinstance(yes, Padded) or isinstance(no, Padded):
+        yes, no = Padded.of(yes), Padded.of(no)
+        sizes = zip(yes.sizes, no.sizes, yes.shape, no.shape)
+        return Padded(
+            select_data(test, yes.values, no.values),
+            tuple(a if a is b else tf.where(test, m, n) for a, b, m, n in sizes),
+        )
     if isinstance(yes, Masked) or isinstance(no, Masked):
         yes, no = (x if isinstance(x, Masked) else Masked(x, tf.ones(dims(x)[:1], tf.bool)) for x in (yes, no))
         mask = yes.mask if yes.mask is no.mask else select_data(test, yes.mask, no.mask)
@@ -272,6 +279,7 @@ def _merged(cell: Cell, test: tf.Tensor, yes: Any, no: Any) -> Any:
 
 def _merged_entries(test: tf.Tensor, yes: tuple[Any, ...], no: tuple[Any, ...]) -> tuple[Any, ...]:
     merged = []
+    yes, no = _like_block(yes, no), _like_block(no, yes)
     for a, b in zip(yes, no):
         if a is b:
             merged.append(a)
@@ -288,6 +296,22 @@ def _merged_entries(test: tf.Tensor, yes: tuple[Any, ...], no: tuple[Any, ...]) 
             merged.append(select(test, a, b))
     done = len(merged)
     return (*merged, *(_gated(test, x) for x in yes[done:]), *(_gated(tf.logical_not(test), x) for x in no[done:]))
+
+
+def _like_block(entries: tuple[Any, ...], other: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Numbers as one block, if the other list is one of their length, as after `other[i] = x`."""
+    block = other[0] if len(other) == 1 else None
+    if (
+        not isinstance(block, Block)
+        or not isinstance(block.columns, Column)
+        or block.columns.rows.shape != [len(entries)]
+    ):
+        return entries
+    if not all(is_numeric(item) and static_shape(data_of(item)) == () for item in entries):
+        return entries
+    rows = asarray(list(map(data_of, entries)))
+    dtype = common_dtype([(x.dtype, Kind.NUMPY) for x in (rows, block.columns.rows)])
+    return (Block(Column(asarray(rows, dtype), block.columns.kind)),) if dtype == block.columns.rows.dtype else entries
 
 
 def full_mask(block: Block) -> tf.Tensor:

@@ -17,7 +17,7 @@ from tfrewrite.lift.branching import followed, join, select_data, taken
 from tfrewrite.lift.context import host, on_host
 from tfrewrite.lift.frames import captured
 from tfrewrite.lift.library import Library
-from tfrewrite.lift.masked import Masked, asarray
+from tfrewrite.lift.masked import Masked, Padded, asarray
 from tfrewrite.lift.state import Run, all_of, run
 from tfrewrite.lift.values import (
     Array,
@@ -33,6 +33,7 @@ from tfrewrite.lift.values import (
     is_numeric,
     kind_of,
     rebuilt,
+    unmasked,
 )
 
 _MAX_NAMED = 8
@@ -148,6 +149,8 @@ def _tensor(value: Any, dtype: tf.DType | None) -> tf.Tensor:
     else:
         raise Decline(f"it returns {'None' if value is None else 'a ' + describe(value)} where a tensor is declared")
     data = asarray(data, dtype)
+    if isinstance(data, Padded):
+        return unmasked(data, "it returns")
     return tf.boolean_mask(data.values, data.mask) if isinstance(data, Masked) else data
 
 

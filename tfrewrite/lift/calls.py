@@ -23,12 +23,13 @@ from tfrewrite.lift import (
     source,
     sourceless,
     statements,
+    tables,
     translated,
     variables,
 )
 from tfrewrite.lift.branching import checked, for_each_choice, natively, throw
 from tfrewrite.lift.frames import Closure, captured, narrowed
-from tfrewrite.lift.masked import Masked, asarray
+from tfrewrite.lift.masked import Masked, Padded, asarray
 from tfrewrite.lift.state import run
 from tfrewrite.lift.values import (
     PLAIN,
@@ -120,6 +121,8 @@ def overwrite(array: Array, value: Any) -> None:
 def is_constant_value(value: Any) -> bool:
     if isinstance(value, Array):
         return is_constant(value.read())
+    if tables.is_logged(value):
+        return False
     if isinstance(value, List | Dict):
         return all(map(is_constant_value, value.get().values() if isinstance(value, Dict) else value.get()))
     if isinstance(value, slice):
@@ -156,8 +159,10 @@ def to_python(value: Any, array: Callable[[Array], Any] | None = None) -> Any:
 
 def lifted(result: Any, kind: Kind = Kind.NUMPY) -> Any:
     """The value for what a translation, TensorFlow or a pure function has returned. `kind` is that of its numbers."""
-    if isinstance(result, tf.Tensor | Masked | np.ndarray):
-        scalar = not isinstance(result, Masked) and result.shape == ()
+    if isinstance(result, Padded) and run().dynamic_shapes:
+        result = unmasked(result, "it makes")
+    if isinstance(result, tf.Tensor | Masked | Padded | np.ndarray):
+        scalar = not isinstance(result, Masked | Padded) and result.shape == ()
         return wrap(result, kind if scalar or kind != Kind.PYTHON else Kind.NUMPY)
     if isinstance(result, tf.TensorShape):
         return Shape(result.as_list())

@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import calls, operators, subscripts
+from tfrewrite.lift import calls, operators, subscripts, tables, translated
 from tfrewrite.lift.branching import for_each_choice, full_mask, throw
-from tfrewrite.lift.masked import Masked, asarray, dims
+from tfrewrite.lift.masked import Masked, Padded, asarray, dims
 from tfrewrite.lift.state import run
 from tfrewrite.lift.values import (
     PLAIN,
@@ -26,6 +26,7 @@ from tfrewrite.lift.values import (
     List,
     Maybe,
     Set,
+    StandIn,
     attached,
     common_dtype,
     describe,
@@ -50,6 +51,10 @@ def items(value: Any) -> Items:
         return Items(len(value), at)
     if isinstance(value, Array):
         return _rows(value)
+    if tables.is_logged(value):
+        return items(tables.part(value, 0))
+    if isinstance(value, StandIn) and hasattr(value.value, "as_array"):
+        return items(translated.as_array(value))
     if isinstance(value, List) and not value.static:
         return _block_items(to_block(value.get()))
     if not isinstance(value, List | Dict | tuple | str | bytes):
@@ -84,7 +89,9 @@ def entries(value: Any) -> Sequence[Any]:
     """The entries of `list(value)`."""
     if isinstance(value, List):
         return value.get()
-    if isinstance(value, Array) and value.rank and not is_constant(value.read()):
+    if tables.is_logged(value):
+        return tables.part(value, 0).get()
+    if isinstance(value, Array) and value.rank and isinstance(value.read(), tf.Tensor | Masked):
         data = attached(value)
         rows, mask = (data.values, data.mask) if isinstance(data, Masked) else (data, None)
         return [Block(Column(rows, value.kind), mask)]
@@ -147,6 +154,8 @@ def contains(container: Any, item: Any) -> Any:
         return item in container if plain else calls.call(str.__contains__, container, item)
     if isinstance(container, Array):
         return calls.call(bool, calls.call(np.any, operators.compare(container, item, name="Eq")))
+    if tables.is_logged(container):
+        return tables.contains(container, item)
     found = entries(container)
     if is_key(item) and all(map(is_key, found)):
         return item in found
@@ -165,7 +174,7 @@ def _rows(array: Array) -> Items:
         throw(TypeError("a single number has no length, and can't be looped over"))
     if isinstance(data, Masked):
         return _block_items(to_block(entries(array)))
-    size = len(data) if is_constant(data) else dims(data)[0]
+    size = len(data) if is_constant(data) else data.shape[0] if isinstance(data, Padded) else dims(data)[0]
     return Items(size, lambda i: subscripts.row(array, i))
 
 

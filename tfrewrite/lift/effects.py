@@ -18,7 +18,8 @@ _PURE = (
     "numpy math cmath scipy.special scipy.linalg scipy.ndimage scipy.signal scipy.fft scipy.spatial.distance "
     "os.path.join os.path.basename os.path.dirname os.path.splitext os.path.split posixpath.join posixpath.basename "
     "posixpath.dirname posixpath.splitext posixpath.split builtins.str builtins.bytes builtins.int builtins.float "
-    "builtins.complex builtins.ord builtins.chr builtins.repr builtins.format builtins.issubclass builtins.bin"
+    "builtins.complex builtins.ord builtins.chr builtins.repr builtins.format builtins.issubclass builtins.bin "
+    "str bytes"
 ).split()
 _EFFECTS = {
     "reads or writes files": (

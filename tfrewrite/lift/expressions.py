@@ -10,7 +10,7 @@ import gast
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import attributes, calls, containers, loops, operators, source, statements, subscripts, text
+from tfrewrite.lift import attributes, calls, containers, loops, operators, source, statements, subscripts, tables, text
 from tfrewrite.lift.branching import branch
 from tfrewrite.lift.frames import Closure, Frame
 from tfrewrite.lift.state import run
@@ -88,17 +88,17 @@ def _dict(node: Any, frame: Frame) -> Dict:
             found.update(evaluate(value, frame).get())
         else:
             found[containers.key(evaluate(key, frame))] = evaluate(value, frame)
-    return Dict(found)
+    return tables.Table(found)
 
 
 def _comprehension(node: Any, frame: Frame) -> Any:
     targets = {name.id for part in node.generators for name in source.names_in(part.target)}
     inner = Frame(targets, frame, frame.node, frame.file)
-    result: Any = Dict({}) if isinstance(node, gast.DictComp) else List()
+    result: Any = tables.Table({}) if isinstance(node, gast.DictComp) else List()
 
     def add() -> None:
         if isinstance(result, Dict):
-            result.put(containers.key(evaluate(node.key, inner)), evaluate(node.value, inner))
+            subscripts.put(result, evaluate(node.key, inner), evaluate(node.value, inner))
         else:
             result.extend([evaluate(node.elt, inner)])
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfrewrite.errors import Decline
 from tfrewrite.lift import containers
-from tfrewrite.lift.masked import Masked, asarray, dims
+from tfrewrite.lift.masked import Masked, Padded, asarray, dims
 from tfrewrite.lift.values import (
     PLAIN,
     UNBOUND,
@@ -38,6 +38,8 @@ class Slot:
     shape: tuple[int | None, ...] | None
     kind: Kind
     masked: bool = False
+    #: For a `Padded` array, the axes that are cut.
+    cut: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,8 @@ def form_of(value: Any) -> Any:
         data, kind = _leaf(value)
     except Decline:
         return Fixed(value)
-    return Slot(data.dtype, static_shape(data), kind, isinstance(data, Masked))
+    cut = tuple(i for i, size in enumerate(data.sizes) if size is not None) if isinstance(data, Padded) else ()
+    return Slot(data.dtype, static_shape(data), kind, isinstance(data, Masked), cut)
 
 
 def joined(before: Any, after: Any) -> Any:
@@ -122,6 +125,9 @@ def packed(value: Any, form: Any, like: Iterator[tf.Tensor] | None, example: Any
         known = form.shape is not None and None not in form.shape
         model = old[0] if old else None if known else _leaf(example())[0]
         data = tf.fill(form.shape if known else tf.shape(getattr(model, "values", model)), data)
+    if form.cut:
+        array = Padded.of(data)
+        return [array.values, *(tf.convert_to_tensor(array.shape[axis]) for axis in form.cut)]
     if not form.masked:
         return [data]
     data = data if isinstance(data, Masked) else Masked.prefix(data, dims(data)[0])
@@ -138,6 +144,9 @@ def unpacked(tensors: Iterator[tf.Tensor], form: Any) -> Any:
         return Choice(next(tensors), unpacked(tensors, form.form), None)
     if isinstance(form, tuple):
         return rebuilt(form, [unpacked(tensors, part) for part in form])
+    if form.cut:
+        values, sizes = next(tensors), {axis: next(tensors) for axis in form.cut}
+        return wrap(Padded(values, tuple(map(sizes.get, range(len(form.shape))))), form.kind)
     return wrap(Masked(next(tensors), next(tensors)) if form.masked else next(tensors), form.kind)
 
 
@@ -148,6 +157,8 @@ def specs(form: Any) -> list[tf.TensorShape]:
         return [tf.TensorShape([]), *specs(form.form)]
     if isinstance(form, tuple):
         return [spec for part in form for spec in specs(part)]
+    if form.cut:
+        return [tf.TensorShape(form.shape), *(tf.TensorShape([]) for _ in form.cut)]
     return [tf.TensorShape(form.shape), *([tf.TensorShape(form.shape[:1])] if form.masked else [])]
 
 
@@ -162,7 +173,9 @@ def _leaf(value: Any) -> tuple[Any, Kind]:
 
 def _joined_slots(before: Slot, after: Slot) -> Any:
     dtype = common_dtype([(slot.dtype, slot.kind) for slot in (before, after)])
-    slot = Slot(dtype, before.shape, max(before.kind, after.kind), before.masked or after.masked)
+    masked, cut = before.masked or after.masked, {*before.cut, *after.cut}
+    cut |= {0} if cut and masked else set()
+    slot = Slot(dtype, before.shape, max(before.kind, after.kind), masked and not cut, tuple(sorted(cut)))
     old, new = before.shape, after.shape
     if old == new:
         return slot
@@ -171,7 +184,7 @@ def _joined_slots(before: Slot, after: Slot) -> Any:
     if old is not None and new is not None and len(old) == len(new):
         if tf.TensorShape(old).is_compatible_with(new):
             return dataclasses.replace(slot, shape=tuple(a if a == b else None for a, b in zip(old, new)))
-        if old[1:] == new[1:] and (new[0] or 0) < (old[0] or 0):
+        if not cut and old[1:] == new[1:] and (new[0] or 0) < (old[0] or 0):
             return dataclasses.replace(slot, masked=True)
     return Lost(f"its shape changes from {old} to {new}; collect the parts in a list, and join them after the loop")
 

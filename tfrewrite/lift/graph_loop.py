@@ -37,6 +37,8 @@ class _Growth:
 
     slots: Any
     conditional: bool
+    #: Whether the items go to the front.
+    in_front: bool = False
 
 
 class _Unsettled(BaseException):
@@ -123,7 +125,7 @@ class GraphLoop:
         slots = tf.nest.flatten(growth.slots)
         shapes = [list(slot.shape) for slot in slots]
         if any(None in shape for shape in shapes):
-            added = containers.to_block(self._example[cell][len(cell.get()) :])
+            added = containers.to_block(_added(self._example[cell], cell.get()))
             shapes = [dims(column.rows) for column in tf.nest.flatten(added.columns)]
         rows = [tf.zeros([self._passes, *shape], slot.dtype) for shape, slot in zip(shapes, slots)]
         return [*rows, tf.zeros([self._passes, shapes[0][0]], tf.int32)]
@@ -179,9 +181,9 @@ class GraphLoop:
                 if cell in self._growth:
                     raise Decline("what it appends to a list changes from pass to pass")
                 continue
-            if isinstance(cell, List) and cell not in self._forms and _extends(new, old):
-                added[cell] = containers.to_block(new[len(old) :])
-                settled &= self._grows_by(cell, added[cell])
+            if isinstance(cell, List) and cell not in self._forms and (items := _added(new, old)):
+                added[cell] = containers.to_block(items)
+                settled &= self._grows_by(cell, added[cell], in_front=not _extends(new, old))
                 continue
             form = self._form(cell, initial, new)
             # Nothing is built for a temporary, so finding one needs no new try.
@@ -206,15 +208,15 @@ class GraphLoop:
             raise Decline("it removes or replaces items of a set, or of a list that it also appends to")
         return form
 
-    def _grows_by(self, cell: List, block: Block) -> bool:
+    def _grows_by(self, cell: List, block: Block, *, in_front: bool) -> bool:
         """Whether the loop was built for this."""
         slot = lambda column: forms.Slot(column.rows.dtype, tuple(column.rows.shape), column.kind)
         growth, known = (
-            _Growth(tf.nest.map_structure(slot, block.columns), block.mask is not None),
+            _Growth(tf.nest.map_structure(slot, block.columns), block.mask is not None, in_front),
             self._growth.get(cell),
         )
         if known is not None:
-            growth = _Growth(forms.joined(known.slots, growth.slots), known.conditional or growth.conditional)
+            growth = _Growth(forms.joined(known.slots, growth.slots), known.conditional or growth.conditional, in_front)
             if any(isinstance(part, Lost) or part.masked for part in tf.nest.flatten(growth.slots)):
                 raise Decline("the shape of what it appends to a list changes from pass to pass")
         self._growth[cell] = growth
@@ -225,15 +227,16 @@ class GraphLoop:
             cell.set(_contents(cell, forms.unpacked(tensors, form)))
         full = finished and not self._exits and self._room is self._stop
         for cell, growth in self._growth.items():
-            columns = tf.nest.map_structure(lambda slot: Column(_rows(next(tensors)), slot.kind), growth.slots)
-            block = Block(columns, _rows(next(tensors)) > 0)
+            rows = lambda growth=growth: _rows(tf.reverse(next(tensors), [0]) if growth.in_front else next(tensors))
+            columns = tf.nest.map_structure(lambda slot, rows=rows: Column(rows(), slot.kind), growth.slots)
+            block = Block(columns, rows() > 0)
             if full and not growth.conditional:
                 # The buffers have room for one pass even if there is none.
                 passes = None if isinstance(self._stop, int) else tf.cast(self._stop, tf.int32) - self._start
                 block = block.map(
                     lambda rows, n=passes: rows if n is None else rows[: dims(rows)[0] * tf.minimum(n, 1)]
                 )
-            cell.extend([block])
+            cell.set((block, *cell.get()) if growth.in_front else (*cell.get(), block))
 
 
 def _rows(buffer: tf.Tensor) -> tf.Tensor:
@@ -243,6 +246,13 @@ def _rows(buffer: tf.Tensor) -> tf.Tensor:
 
 def _extends(new: tuple[Any, ...], old: tuple[Any, ...]) -> bool:
     return len(new) > len(old) and all(a is b for a, b in zip(new, old))
+
+
+def _added(new: tuple[Any, ...], old: tuple[Any, ...]) -> tuple[Any, ...]:
+    """What a list has gained at one end, if that is all that has changed."""
+    if _extends(new, old):
+        return new[len(old) :]
+    return new[: len(new) - len(old)] if _extends(new[::-1], old[::-1]) else ()
 
 
 def _value(cell: Cell, contents: Any) -> Any:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfrewrite.errors import Decline
 from tfrewrite.lift import bounds
 from tfrewrite.lift.context import raises
-from tfrewrite.lift.masked import Masked, aligned, asarray, dims, elementwise
+from tfrewrite.lift.masked import Masked, Padded, aligned, asarray, dims, elementwise
 from tfrewrite.lift.state import run
 from tfrewrite.lift.values import Data, on_values, static_shape, unmasked
 
@@ -36,14 +36,14 @@ def is_basic(key: tuple[Any, ...]) -> bool:
 
 
 def get(x: Data, key: tuple[Any, ...]) -> Data:
-    key = _spelled_out(key, len(dims(x.values if isinstance(x, Masked) else x)))
+    key = spelled_out(key, len(dims(x.values if isinstance(x, Masked) else x)))
     if key and _is_mask(key[0]) and is_basic(key[1:]):
         picked = _picked(x, key[0])
         return Masked(unmasked(get(picked.values, (ALL, *key[1:])), "it slices a later axis of"), picked.mask)
     if isinstance(x, Masked):
-        if key[0] is None or (_is_all(key[0]) and not _adjacent(key)):
+        if key[0] is None or (is_all(key[0]) and not adjacent(key)):
             return get(unmasked(x, "it puts another axis before that of"), key)
-        if _is_all(key[0]):
+        if is_all(key[0]):
             return Masked(unmasked(get(x.values, key), "it slices a later axis of"), x.mask)
         x = x.compacted()
         return _get(x.values, _without_masks(key), x.count())
@@ -54,11 +54,11 @@ def put(x: Data, key: tuple[Any, ...], value: Data) -> Data:
     """The array after `x[key] = value`."""
     value = asarray(value, x.dtype)
     sizes = dims(x.values if isinstance(x, Masked) else x)
-    key = _spelled_out(key, len(sizes))
+    key = spelled_out(key, len(sizes))
     if not isinstance(x, Masked):
         if is_basic(key):
             return _put_basic(x, key, value)
-        if key and _is_mask(key[0]) and not isinstance(key[0], Masked) and all(map(_is_all, key[1:])):
+        if key and _is_mask(key[0]) and not isinstance(key[0], Masked) and all(map(is_all, key[1:])):
             return _put_where(x, key[0], value)
     return put_at(x, get(positions(x), key), value)
 
@@ -107,36 +107,36 @@ def _get(x: tf.Tensor, key: tuple[Any, ...], rows: tf.Tensor | None) -> Data:
         short = rows is not None and axis == 0 and item is not None
         size = rows if short else sizes[axis] if item is not None else None
         if isinstance(item, slice) and (short or any(isinstance(v, tf.Tensor) for v in _parts(item))):
-            span = _span(item, size, sizes[axis])
+            span = span_of(item, size, sizes[axis])
             varies = span.room is not span.count
             exact = varies and (kept > len(indices) or fancy or (run().dynamic_shapes and not short))
             if exact and not run().dynamic_shapes:
                 raise Decline("a slice whose length depends on the data must be on the first axis; use a mask instead")
             steps = tf.range(span.count if exact else span.room)
-            x = tf.gather(x, _clipped(span.start + span.step * steps, sizes[axis]), axis=axis)
+            x = tf.gather(x, clipped(span.start + span.step * steps, sizes[axis]), axis=axis)
             length, item = span.count if varies and not exact else length, ALL
         elif item is not None and not isinstance(item, slice):
-            item = _position(item, size, sizes[axis])
+            item = position_of(item, size, sizes[axis])
             if fancy or not isinstance(item, int):
                 indices[kept], item = item, ALL
         plain.append(item)
         kept += not isinstance(item, int)
-    x = x if all(map(_is_all, plain)) else x[tuple(plain)]
+    x = x if all(map(is_all, plain)) else x[tuple(plain)]
     if fancy:
-        return _gathered(x, indices, _adjacent(key))
+        return _gathered(x, indices, adjacent(key))
     for axis in sorted(indices, reverse=True):
         x = tf.gather(x, indices[axis], axis=axis)
     return x if length is None else Masked.prefix(x, length)
 
 
-def _gathered(x: tf.Tensor, indices: dict[int, Any], adjacent: bool) -> Data:
+def _gathered(x: tf.Tensor, indices: dict[int, Any], together: bool) -> Data:
     axes, sizes = list(indices), dims(x)
-    first = axes[0] if adjacent else 0
+    first = axes[0] if together else 0
     if first:
         indices = {axis: unmasked(index, "it indexes a later axis with") for axis, index in indices.items()}
     if len(axes) > 1:
         others = [axis for axis in range(len(sizes)) if axis not in axes]
-        x = x if adjacent else tf.transpose(x, axes + others)
+        x = x if together else tf.transpose(x, axes + others)
         kept = [sizes[axis] for axis in others]
         x = tf.reshape(x, [*kept[:first], math.prod(sizes[axis] for axis in axes), *kept[first:]])
 
@@ -155,25 +155,25 @@ def _put_basic(x: tf.Tensor, key: tuple[Any, ...], value: Data) -> tf.Tensor:
     # Give the value one axis for each of the array's.
     spread = tuple(0 if item is None else ALL if isinstance(item, slice) else None for item in key)
     key = tuple(item for item in key if item is not None)
-    if key and not isinstance(key[0], slice) and all(map(_is_all, key[1:])) and 0 not in spread:
-        return put_row(x, _position(key[0], sizes[0], sizes[0]), value)
+    if key and not isinstance(key[0], slice) and all(map(is_all, key[1:])) and 0 not in spread:
+        return put_row(x, position_of(key[0], sizes[0], sizes[0]), value)
     if value.shape.rank:
         value = value[(None,) * (sum(item is not None for item in spread) - value.shape.rank)][spread]
     inside = None
     for axis, item in enumerate(key):
-        if _is_all(item):
+        if is_all(item):
             continue
         places = tf.range(sizes[axis])
         if isinstance(item, slice):
-            span = _span(item, sizes[axis], sizes[axis])
+            span = span_of(item, sizes[axis], sizes[axis])
             offset = places - span.start
             steps = offset if span.step == 1 else offset // span.step
             hit = (steps >= 0) & (steps < span.count)
             hit = hit if abs(span.step) == 1 else hit & (offset % span.step == 0)
             if value.shape.rank and value.shape[axis] not in (0, 1):
-                value = tf.gather(value, _clipped(steps, dims(value)[axis]), axis=axis)
+                value = tf.gather(value, clipped(steps, dims(value)[axis]), axis=axis)
         else:
-            hit = places == _position(item, sizes[axis], sizes[axis])
+            hit = places == position_of(item, sizes[axis], sizes[axis])
         hit = tf.reshape(hit, [-1] + [1] * (len(sizes) - axis - 1))
         inside = hit if inside is None else inside & hit
     if 0 in value.shape:
@@ -188,7 +188,7 @@ def _put_where(x: tf.Tensor, mask: tf.Tensor, value: Data) -> tf.Tensor:
         value = tf.reshape(tf.broadcast_to(value.values, dims(picked.values)), sizes)
     elif isinstance(value, Masked) or (len(dims(value)) > trailing and value.shape[0] != 1):
         value = _leading(value)
-        rows = _clipped(tf.cumsum(tf.cast(picked.mask, tf.int32), exclusive=True), dims(value)[0])
+        rows = clipped(tf.cumsum(tf.cast(picked.mask, tf.int32), exclusive=True), dims(value)[0])
         value = tf.reshape(tf.broadcast_to(tf.gather(value, rows), dims(picked.values)), sizes)
     return _like(x, tf.where(mask[(..., *[None] * trailing)] if trailing else mask, value, x))
 
@@ -199,7 +199,7 @@ def _picked(x: Data, mask: Data) -> Masked:
         if not isinstance(x, Masked) or not isinstance(mask, Masked):
             x, mask = (part.compacted() if isinstance(part, Masked) else part for part in (x, mask))
             rows = x.mask if isinstance(x, Masked) else mask.mask
-            fit = lambda part: Masked(tf.gather(part, _clipped(tf.range(dims(rows)[0]), dims(part)[0])), rows)
+            fit = lambda part: Masked(tf.gather(part, clipped(tf.range(dims(rows)[0]), dims(part)[0])), rows)
             x, mask = (part if isinstance(part, Masked) else fit(part) for part in (x, mask))
         x, mask = x.values, _remembered(mask.values, "within", lambda: mask.values & mask.broadcast_mask())
     rank = len(dims(mask))
@@ -235,7 +235,7 @@ def _without_masks(key: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(items)
 
 
-def _spelled_out(key: tuple[Any, ...], rank: int) -> tuple[Any, ...]:
+def spelled_out(key: tuple[Any, ...], rank: int) -> tuple[Any, ...]:
     """With an item for each axis, and tensors for constant arrays."""
     items: list[Any] = []
     for item in key:
@@ -253,7 +253,7 @@ def _spelled_out(key: tuple[Any, ...], rank: int) -> tuple[Any, ...]:
     return (*items[:gap], *[ALL] * (rank - used), *items[gap + 1 :])
 
 
-def _position(index: Any, size: Any, room: Any) -> Any:
+def position_of(index: Any, size: Any, room: Any) -> Any:
     """A valid position, counted from the front."""
     if isinstance(index, int) and isinstance(size, int):
         raises(not -size <= index < size, IndexError, f"index {index} is out of bounds for an axis of size {size}")
@@ -267,11 +267,11 @@ def _position(index: Any, size: Any, room: Any) -> Any:
         outside = (values < 0) | (values >= size)
         outside = Masked(outside, index.mask).filled(False) if isinstance(index, Masked) else outside
         raises(tf.reduce_any(outside), IndexError, "index is out of bounds")
-        values = _clipped(values, room)
+        values = clipped(values, room)
     return Masked(values, index.mask) if isinstance(index, Masked) else values
 
 
-def _span(item: slice, size: Any, room: Any) -> Span:
+def span_of(item: slice, size: Any, room: Any) -> Span:
     start, stop, step = _parts(item)
     step = 1 if step is None else step
     if not isinstance(step, int):
@@ -323,11 +323,11 @@ def _like(x: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
     return new
 
 
-def _clipped(index: tf.Tensor, size: Any) -> tf.Tensor:
+def clipped(index: tf.Tensor, size: Any) -> tf.Tensor:
     return tf.maximum(tf.minimum(index, size - 1), 0)
 
 
-def _adjacent(key: tuple[Any, ...]) -> bool:
+def adjacent(key: tuple[Any, ...]) -> bool:
     places = [i for i, item in enumerate(key) if item is not None and not isinstance(item, slice)]
     return is_basic(key) or places == list(range(places[0], places[-1] + 1))
 
@@ -336,19 +336,19 @@ def _parts(item: slice) -> tuple[Any, Any, Any]:
     return item.start, item.stop, item.step
 
 
-def _is_all(item: Any) -> bool:
+def is_all(item: Any) -> bool:
     return isinstance(item, slice) and all(part is None for part in _parts(item))
 
 
 def _is_index(item: Any) -> bool:
-    if isinstance(item, tf.Tensor | Masked):
+    if isinstance(item, tf.Tensor | Masked | Padded):
         return bool(item.dtype.is_integer or (item.dtype == tf.bool and static_shape(item)))
     return item is None or item is ... or isinstance(item, int | slice)
 
 
 def _is_array(item: Any) -> bool:
-    return isinstance(item, tf.Tensor | Masked | np.ndarray) and static_shape(item) != ()
+    return isinstance(item, tf.Tensor | Masked | Padded | np.ndarray) and static_shape(item) != ()
 
 
 def _is_mask(item: Any) -> bool:
-    return isinstance(item, tf.Tensor | Masked) and item.dtype == tf.bool
+    return isinstance(item, tf.Tensor | Masked | Padded) and item.dtype == tf.bool

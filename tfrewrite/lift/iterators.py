@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,35 @@ def filtered(function: Any, iterable: Any) -> List:
         branch(operators.truth(item if function is None else calls.call(function, item)), lambda: result.extend([item]))
 
     loops.for_each(iterable, keep, loops.Liveness())
+    return result
+
+
+def runs(iterable: Any, key: Any = None) -> Items:
+    """`itertools.groupby`."""
+    values = List(containers.entries(iterable))
+    keys = values if key is None else mapped(key, values)
+    array, count = Array(_stacked(keys).read()), containers.length(values)
+    changes = calls.call(np.not_equal, array, calls.call(np.roll, array, 1))
+    is_first = calls.call(np.equal, calls.call(np.arange, count), 0)
+    starts = calls.call(np.flatnonzero, calls.call(np.logical_or, changes, is_first))
+    bounds = containers.items(calls.call(np.append, starts, count))
+
+    def at(i: Any) -> tuple[Any, List]:
+        return subscripts.get(keys, bounds.at(i)), subscripts.get(values, slice(bounds.at(i), bounds.at(i + 1)))
+
+    return Items(containers.items(starts).length, at)
+
+
+def accumulated(iterable: Any, func: Any = operator.add) -> List:
+    values = List(containers.entries(iterable))
+    result = List([subscripts.get(values, 0)])
+
+    def step(total: Any, item: Any) -> Any:
+        total = calls.call(func, total, item)
+        result.extend([total])
+        return total
+
+    reduced(Native(step), values)
     return result
 
 

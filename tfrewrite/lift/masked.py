@@ -65,6 +65,49 @@ class Masked:
         return cls(values, mask)
 
 
+@dataclass(frozen=True, eq=False)
+class Padded:
+    """The array `values[:a, :b, ...]`, where a size on a later axis than the first depends on the data.
+
+    `sizes` has an int32 scalar for each axis that is cut, and None for the others. A translation may return one, and
+    never receives one.
+    """
+
+    values: tf.Tensor
+    sizes: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, data: Any) -> Padded:
+        data = asarray(data)
+        if isinstance(data, Masked):
+            return cls(data.compacted().values, (data.count(), *[None] * (len(dims(data.values)) - 1)))
+        return data if isinstance(data, Padded) else cls(data, (None,) * len(dims(data)))
+
+    @classmethod
+    def simplest(cls, values: tf.Tensor, sizes: Sequence[Any]) -> Any:
+        """A tensor or a `Masked` array, where one will do."""
+        sizes = (*[None] * (len(dims(values)) - len(sizes)), *sizes)
+        if any(size is not None for size in sizes[1:]):
+            return cls(values, sizes)
+        return values if not sizes or sizes[0] is None else Masked.prefix(values, sizes[0])
+
+    @property
+    def dtype(self) -> tf.DType:
+        return self.values.dtype
+
+    @property
+    def shape(self) -> list[Any]:
+        return [room if size is None else size for room, size in zip(dims(self.values), self.sizes)]
+
+    def inside(self, axes: Sequence[int] | None = None) -> tf.Tensor:
+        """Which values are not padding; with `axes`, not padding on those."""
+        rooms, result = dims(self.values), tf.ones_like(self.values, tf.bool)
+        for axis, size in enumerate(self.sizes):
+            if size is not None and (axes is None or axis in axes):
+                result &= tf.reshape(tf.range(rooms[axis]) < size, [-1] + [1] * (len(rooms) - axis - 1))
+        return result
+
+
 def dims(x: tf.Tensor) -> list[Any]:
     """Sizes that are Python numbers where the graph knows them."""
     if x.shape.rank is None:
@@ -106,6 +149,8 @@ def asarray(value: Any, dtype: Any = None) -> Any:
         dtype = tf.as_dtype(dtype if isinstance(dtype, tf.DType) else np.dtype(dtype))
     if isinstance(value, Masked):
         return Masked(asarray(value.values, dtype), value.mask)
+    if isinstance(value, Padded):
+        return Padded(asarray(value.values, dtype), value.sizes)
     if isinstance(value, tf.Tensor) or hasattr(value, "__tf_tensor__"):
         return _cast(tf.convert_to_tensor(value), dtype)
     leaves = tf.nest.flatten(value) if isinstance(value, list | tuple) else []

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import calls, containers, operators, subscripts
+from tfrewrite.lift import calls, containers, operators, subscripts, tables
 from tfrewrite.lift.branching import branch, fail, natively
 from tfrewrite.lift.values import Dict, List, Native, Set, describe, settled
 
@@ -51,6 +51,8 @@ def _pop(target: List, position: Any = -1) -> Any:
 
 
 def _insert(target: List, position: Any, item: Any) -> None:
+    if isinstance(position, int) and position == 0:
+        return target.set((item, *target.get()))
     before, after = (subscripts.get(target, part).get() for part in (slice(position), slice(position, None)))
     target.set((*before, item, *after))
 
@@ -117,10 +119,11 @@ _OF_SETS: dict[str, Any] = {
 _OF_DICTS: dict[str, Any] = {
     "copy": lambda mapping: Dict(mapping.get()),
     "get": lambda mapping, key, default=None: subscripts.look_up(mapping, key, default),
-    "items": lambda mapping: List(mapping.get().items()),
-    "keys": lambda mapping: List(mapping.get()),
+    "items": lambda mapping: tables.pairs(mapping),
+    "keys": lambda mapping: tables.part(mapping, 0),
+    "most_common": lambda mapping, n=None: tables.most_common(mapping, n),
     "pop": _pop_key,
     "setdefault": _setdefault,
     "update": lambda mapping, *args, **more: mapping.set({**mapping.get(), **calls.call(dict, *args, **more).get()}),
-    "values": lambda mapping: List(mapping.get().values()),
+    "values": lambda mapping: tables.part(mapping, 1),
 }

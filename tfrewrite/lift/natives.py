@@ -17,8 +17,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import attributes, calls, containers, iterators, operators, statements, subscripts, text
-from tfrewrite.lift.branching import catching, natively, throw
+from tfrewrite.lift import attributes, calls, containers, iterators, operators, statements, subscripts, tables, text
+from tfrewrite.lift.branching import catching, fail, natively, throw
+from tfrewrite.lift.context import raises
 from tfrewrite.lift.state import run
 from tfrewrite.lift.values import (
     NUMBERS,
@@ -122,12 +123,12 @@ def _hasattr(owner: Any, name: str) -> Any:
 
 
 def _dict(given: Any = (), **more: Any) -> Dict:
-    pairs = given.get().items() if isinstance(given, Dict) else map(containers.unpacked, containers.unpacked(given))
-    return Dict({containers.key(key): value for key, value in pairs} | more)
+    pairs = containers.entries(tables.pairs(given) if isinstance(given, Dict) else given)
+    return tables.of_pairs(List((*pairs, *more.items())))
 
 
 def _defaultdict(factory: Any = None) -> Dict:
-    mapping = Dict({})
+    mapping = tables.Table({})
     mapping.factory = factory
     return mapping
 
@@ -225,6 +226,11 @@ def table() -> dict[int, tuple[Any, Callable[..., Any]]]:
         type: type_of,
         collections.defaultdict: _defaultdict,
         collections.OrderedDict: _dict,
+        collections.Counter: tables.counter,
+        raises: lambda test, exception, message: fail(operators.truth(test), exception(message)),
+        itertools.groupby: iterators.runs,
+        itertools.accumulate: iterators.accumulated,
+        np.iscomplexobj: _of_array(lambda array: array.dtype.is_complex),
         copy.copy: functools.partial(_copy, deep=False),
         copy.deepcopy: functools.partial(_copy, deep=True),
         functools.partial: _partial,

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import attributes, calls, containers, text
+from tfrewrite.lift import attributes, calls, containers, tables, text
 from tfrewrite.lift.branching import checked, fail, for_each_choice, natively, throw
 from tfrewrite.lift.masked import Masked, asarray, elementwise
 from tfrewrite.lift.state import known, run
@@ -88,6 +88,8 @@ def binary(left: Any, right: Any, *, name: str) -> Any:
             return calls.call(attributes.get(own, dunder), other)
     if name == "Div" and any(isinstance(value, pathlib.PurePath) for value in (left, right)):
         return calls.call(pathlib.Path, left, right)
+    if name in ("BitAnd", "BitOr", "Add", "Sub") and all(getattr(x, "missing", None) == 0 for x in (left, right)):
+        return tables.combined(left, right, name)
     if isinstance(left, Set) and name in _SET_METHODS:
         return calls.call(attributes.get(left, _SET_METHODS[name]), right)
     if isinstance(left, str) and name == "Mod":
@@ -145,7 +147,7 @@ def in_place(left: Any, right: Any, *, name: str) -> Any:
 
 @for_each_choice
 def _truth(value: Any) -> Any:
-    if isinstance(value, List | Items):
+    if isinstance(value, List | Items) or tables.is_logged(value):
         return _truth(containers.length(value))
     if isinstance(value, Dict):
         return bool(value.get())

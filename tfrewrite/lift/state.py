@@ -84,6 +84,8 @@ class Run:
         self.variables: dict[int, Any] | None = None
         self.operations = 0
         self.depth = 0
+        #: How many translations that are NumPy code it is inside. Their lines mean nothing to the user.
+        self.in_library = 0
         self._steps = 0
 
     def step(self) -> None:

@@ -39,7 +39,7 @@ def located(node: Any, frame: Frame) -> Iterator[None]:
     except Refusal:
         raise
     except Exception as error:
-        if is_installed(frame.file) and run().depth > 1:
+        if run().in_library or (is_installed(frame.file) and run().depth > 1):
             raise
         if isinstance(error, RecursionError):
             error = Limit("its calls and branches are nested too deep")

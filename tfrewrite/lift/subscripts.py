@@ -10,10 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import attributes, calls, containers, indexing, operators
+from tfrewrite.lift import attributes, calls, containers, indexing, operators, padded, tables, translated
 from tfrewrite.lift.branching import branch, checked, fail, for_each_choice, natively, select, throw
-from tfrewrite.lift.masked import Masked, asarray
-from tfrewrite.lift.state import run
+from tfrewrite.lift.masked import Masked, Padded, asarray
+from tfrewrite.lift.state import Limit, run
 from tfrewrite.lift.values import (
     PLAIN,
     Array,
@@ -25,6 +25,7 @@ from tfrewrite.lift.values import (
     Kind,
     List,
     Shape,
+    StandIn,
     View,
     attached,
     data_of,
@@ -68,7 +69,12 @@ def get(container: Any, key: Any) -> Any:
         return key
     if isinstance(container, PLAIN):
         throw(TypeError(f"a {type(container).__name__} can't be indexed"))
-    return calls.call(attributes.get(container, "__getitem__"), key)
+    try:
+        return calls.call(attributes.get(container, "__getitem__"), key)
+    except Decline:
+        if not isinstance(container, StandIn) or not hasattr(container.value, "as_array"):
+            raise
+        return get(translated.as_array(container), key)
 
 
 @for_each_choice
@@ -95,7 +101,7 @@ def replace(container: Any, value: Any) -> None:
 
 def row(array: Array, position: Any) -> Any:
     """`array[position]`, for a position that is known to be valid."""
-    if isinstance(position, int):
+    if isinstance(position, int) or isinstance(array.read(), Padded):
         return _of_array(array, (position,))
     run().operation()
     if array.kind == Kind.TENSOR or array.rank == 1:
@@ -107,6 +113,10 @@ def row(array: Array, position: Any) -> Any:
 @for_each_choice
 def look_up(mapping: Dict, key: Any, missing: Any = KeyError) -> Any:
     """The value for a key, or `missing`; a `KeyError` by default."""
+    if isinstance(mapping, tables.Table):
+        if tables.takes_log(mapping, key):
+            return tables.look_up(mapping, key, missing)
+        missing = mapping.missing if missing is KeyError else missing
     key, contents = settled(key), mapping.get()
     if not isinstance(key, Array):
         if containers.key(key) not in contents and missing is KeyError:
@@ -139,7 +149,7 @@ def _of_array(array: Array, key: tuple[Any, ...]) -> Any:
 def _indexed(data: Data, key: tuple[Any, ...]) -> Data:
     if is_constant(data) and _is_constant_key(key):
         return natively(operator.getitem, data, key)
-    return checked(lambda: indexing.get(asarray(data), key))
+    return _either_way(indexing.get, padded.get, asarray(data), key)
 
 
 def _assigned(data: Data, key: tuple[Any, ...], value: Data) -> Data:
@@ -147,7 +157,17 @@ def _assigned(data: Data, key: tuple[Any, ...], value: Data) -> Data:
         copy = data.copy()
         natively(operator.setitem, copy, key, value)
         return copy
-    return checked(lambda: indexing.put(asarray(data), key, value))
+    return _either_way(indexing.put, padded.put, asarray(data), key, value)
+
+
+def _either_way(plain: Any, with_padding: Any, data: Data, key: tuple[Any, ...], *value: Data) -> Data:
+    if not any(isinstance(part, Padded) for part in (data, *key, *value)):
+        try:
+            return checked(lambda: plain(data, key, *value))
+        except Decline as declined:
+            if run().dynamic_shapes or isinstance(declined, Limit):
+                raise
+    return checked(lambda: with_padding(data, key, *value))
 
 
 def _contents(value: Any) -> Data:
@@ -229,6 +249,8 @@ def _is_frozen(value: List | Array) -> bool:
 
 
 def _put_in_dict(mapping: Dict, key: Any, value: Any) -> None:
+    if isinstance(mapping, tables.Table) and tables.takes_log(mapping, key):
+        return tables.put(mapping, key, value)
     if not isinstance(key, Array) or not mapping.get():
         return mapping.put(containers.key(key), value)
     absent = operators.truth(operators.unary(containers.contains(mapping, key), name="Not"))

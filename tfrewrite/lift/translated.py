@@ -12,17 +12,19 @@ import tensorflow as tf
 
 from tfrewrite.engine.rule import Translation
 from tfrewrite.errors import Decline, gist
-from tfrewrite.lift import bounds, calls, indexing, subscripts
+from tfrewrite.lift import bounds, calls, indexing, padded_calls, subscripts
 from tfrewrite.lift.branching import branch, checked, natively
 from tfrewrite.lift.library import dotted_name
-from tfrewrite.lift.masked import Masked, aligned, asarray, elementwise
-from tfrewrite.lift.state import Limit, Refusal
+from tfrewrite.lift.masked import Masked, Padded, aligned, asarray, elementwise
+from tfrewrite.lift.state import Limit, Refusal, run
 from tfrewrite.lift.values import (
     NUMBERS,
     Array,
     Data,
     Dict,
     Kind,
+    List,
+    StandIn,
     View,
     common_dtype,
     data_of,
@@ -74,17 +76,51 @@ def call(
         return calls.call(function, *(calls.call(np.asarray, arg, dtype) for arg in args), **kwargs)
     if isinstance(function, np.ufunc) or name in ("numpy.where", "numpy.clip"):
         args = _promoted(function, args)
+    if args and isinstance(args[0], StandIn) and getattr(function, "__name__", "") in _own_functions(args[0]):
+        return call_own(getattr(args[0].value, _own_functions(args[0])[function.__name__]), args[1:], kwargs)
+    args = [as_array(arg) if isinstance(arg, StandIn) and hasattr(arg.value, "as_array") else arg for arg in args]
+    attempts = [functools.partial(_translated, name, function, each, first, args, kwargs) for each in translations]
+    if not run().dynamic_shapes and (handler := padded_calls.handler(name, function)):
+        with_padding = lambda: _sharing(name, function, args, kwargs, handler(function, *args, **kwargs))
+        if padded_calls.is_needed(name, args):
+            attempts = [with_padding]
+        elif _has_masked(args):
+            attempts.append(with_padding)
     reasons = []
-    for translation in translations:
+    for attempt in attempts:
         try:
-            result = _apply(function, translation, first, args, kwargs)
-            break
+            return attempt()
         except (Refusal, Limit):
             raise
         except Exception as error:
             reasons.append(str(error) if isinstance(error, Decline) else f"its translation fails: {gist(error)}")
-    else:
-        return _case_by_case(function, args, kwargs, f"{name}: {'; '.join(dict.fromkeys(reasons))}")
+    return _case_by_case(function, args, kwargs, f"{name}: {'; '.join(dict.fromkeys(reasons))}")
+
+
+def as_array(stand_in: StandIn) -> Any:
+    return call_own(stand_in.value.as_array, (), {})
+
+
+def _own_functions(stand_in: StandIn) -> dict[str, str]:
+    return getattr(stand_in.value, "numpy_functions", {})
+
+
+def _has_masked(values: Sequence[Any]) -> bool:
+    inner = (_has_masked(x.get() if isinstance(x, List) else x) for x in values if isinstance(x, List | tuple))
+    return any(isinstance(x, Array) and isinstance(x.read(), Masked) for x in values) or any(inner)
+
+
+def _translated(
+    name: str,
+    function: Any,
+    translation: Translation,
+    first: Sequence[Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+) -> Any:
+    if translation.numpy:
+        return _in_numpy(translation.function, [*first, *args], kwargs)
+    result = _apply(function, translation, first, args, kwargs)
     value = calls.lifted(result, Kind.PYTHON if translation.calls[0].startswith(_PYTHON_NUMBERS) else Kind.NUMPY)
     if getattr(function, "__name__", "") in _IN_PLACE and translation.calls[0].startswith(("numpy.", "random.")):
         return subscripts.replace(args[0], value)
@@ -94,6 +130,31 @@ def call(
 def call_own(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Calls a method of an object that a translation returned."""
     return calls.lifted(_run(function, getattr(function, "__qualname__", "it"), (), args, kwargs, masked=False))
+
+
+def _in_numpy(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A translation that is NumPy code is translated in turn. If it declines, it leaves no trace."""
+    _require_fit(function, "its translation", args, kwargs)
+    state = run()
+    start, since, fixed = state.path(), len(state.exits), len(state.fixed)
+    as_numpy = lambda x: calls.call(np.asarray, x) if kind_of(x) == Kind.TENSOR else x
+    state.in_library += 1
+    try:
+        return calls.call(function, *map(as_numpy, args), **{name: as_numpy(x) for name, x in kwargs.items()})
+    except Decline:
+        state.resume(start)
+        del state.exits[since:]
+        raise
+    finally:
+        state.in_library -= 1
+        del state.fixed[fixed:]
+
+
+def _require_fit(function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    try:
+        _signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        raise Decline(f"{name} doesn't implement these arguments ({error})") from None
 
 
 def _apply(
@@ -118,15 +179,13 @@ def _run(
         known = settled(array) if array.kind == Kind.PYTHON else array
         if known is not array:
             return known
-        return detached(array) if masked else unmasked(detached(array), "it can't take")
+        data = detached(array)
+        return data if masked and not isinstance(data, Padded) else unmasked(data, "it can't take")
 
     given = [*calls.to_python(tuple(args), argument)], calls.to_python(Dict(kwargs), argument)
     top = aligned([*given[0], *given[1].values()])
     positional, keywords = [*first, *top[: len(args)]], dict(zip(kwargs, top[len(args) :]))
-    try:
-        _signature(function).bind(*positional, **keywords)
-    except TypeError as error:
-        raise Decline(f"{name} doesn't implement these arguments ({error})") from None
+    _require_fit(function, name, positional, keywords)
     return checked(lambda: function(*positional, **keywords))
 
 
@@ -197,6 +256,8 @@ def _sharing(name: str, function: Any, args: Sequence[Any], kwargs: dict[str, An
 
     def write(new: Data) -> None:
         old = asarray(base.read())
+        if isinstance(old, Padded):
+            raise Decline("it writes through a view of an array whose sizes depend on the data")
         if name not in _REORDERING and not isinstance(old, Masked):
             return base.write(tf.ensure_shape(tf.reshape(asarray(new), tf.shape(old)), old.shape))
         return base.write(indexing.put_at(old, again(indexing.positions(old)), asarray(new)))

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift.masked import Masked, asarray, dims
+from tfrewrite.lift.masked import Masked, Padded, asarray, dims
 from tfrewrite.lift.state import Cell, all_of, run
 
 #: The contents of an array. A NumPy array here is a constant, and is never written to.
@@ -215,12 +215,12 @@ class Shape(tuple):
 
 def static_shape(data: Data) -> tuple[int | None, ...] | None:
     """For a `Masked`, that of its values."""
-    shape = (data.values if isinstance(data, Masked) else data).shape
+    shape = (data.values if isinstance(data, Masked | Padded) else data).shape
     return shape if isinstance(shape, tuple) else None if shape.rank is None else tuple(shape)
 
 
 def is_constant(data: Data) -> bool:
-    return not isinstance(data, tf.Tensor | Masked)
+    return not isinstance(data, tf.Tensor | Masked | Padded)
 
 
 def is_numeric(value: Any) -> bool:
@@ -276,18 +276,20 @@ def attached(value: Any) -> Any:
 
 
 def on_values(function: Callable[[tf.Tensor], tf.Tensor], data: Data) -> Data:
-    return Masked(function(data.values), data.mask) if isinstance(data, Masked) else function(data)
+    return replace(data, values=function(data.values)) if isinstance(data, Masked | Padded) else function(data)
 
 
 def unmasked(data: Data, use: str) -> tf.Tensor:
     """A tensor whose length depends on the data, where the target can have one."""
-    if not isinstance(data, Masked):
+    if not isinstance(data, Masked | Padded):
         return data
     if not run().dynamic_shapes:
         raise Decline(
             f"{use} an array whose length depends on the data, which XLA can't hold; "
             "keep the whole array, and apply the condition with np.where or as weights"
         )
+    if isinstance(data, Padded):
+        return data.values[tuple(map(slice, data.sizes))]
     return tf.boolean_mask(data.values, data.mask)
 
 

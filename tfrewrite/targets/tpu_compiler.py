@@ -21,8 +21,7 @@ from tfrewrite.targets.base import TargetError
 PYTHON_VARIABLE = "TFREWRITE_TPU_COMPILER_PYTHON"
 _GIB = 1 << 30
 _INSTALL = (
-    f"Install it with `pip install 'jax[tpu]'`, or set {PYTHON_VARIABLE} to the Python of an "
-    "environment that has that."
+    f"Install it with `pip install 'jax[tpu]'`, or set {PYTHON_VARIABLE} to the Python of an environment that has that."
 )
 _NO_NETWORK = ("unshare", "--map-root-user", "--net")
 
