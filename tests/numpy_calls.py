@@ -23,7 +23,7 @@ CALLS = {
     "binary": [f"np.{name}(n, b)" for name in _BINARY.split()],
     "reductions": [f"np.{name}(n, axis=0), np.{name}(a), np.{name}(i)" for name in _REDUCING.split()],
     "skipping": [f"np.nan{name}(n, axis=1), np.nan{name}(n[:, :3])" for name in _SKIPPING.split()],
-    "masked": [f"np.{name}(a[a > 0])" for name in "sum prod mean var std max min argmax ptp median any all".split()],
+    "masked": [f"np.{name}(a[a > 0]), a" for name in "sum prod mean var std max min argmax ptp median any all".split()],
 }
 _LINES = {
     "integers": """

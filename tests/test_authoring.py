@@ -146,7 +146,7 @@ def test_the_call_of_a_layer_keeps_its_training_argument(lib):
 
 def test_a_function_that_can_not_be_traced_warns_and_runs():
     function = tfrewrite.compatible(lambda x: len(x.numpy().tobytes()))
-    with pytest.warns(UserWarning, match="can't be checked"):
+    with pytest.warns(UserWarning, match=r"test_authoring.py:\d+: op 'EagerPyFunc': it runs only eagerly"):
         assert function(tf.constant(X)) == 24
 
 

@@ -79,7 +79,7 @@ def test_a_layer_with_weights_and_a_sublayer(lib):
             return self.dense((x - middle) * self.gain)
 
         def compute_output_shape(self, shape):
-            return (shape[0], 1)
+            return tf.TensorShape([shape[0], 1]) if lib.__name__ == "tf_keras" else (shape[0], 1)
 
     def build():
         options = {"dynamic": True} if lib.__name__ == "tf_keras" else {}

@@ -43,7 +43,7 @@ def test_without_a_driver_the_table_finds_the_same(without_driver):
     [
         lambda x: x - normal(4, 4, seed=1),
         lambda x: tf.cumsum(x, 0),
-        lambda x: tf.reverse(tf.reshape(x, [8, 2]), [1]),
+        lambda x: tf.reverse(tf.pad(x, [[0, 0], [0, 1]]), [1]),
         lambda x: x,
     ],
 )

@@ -64,7 +64,8 @@ def subclassed(lib):
 def compiled(build, lib, **options):
     lib.utils.set_random_seed(0)
     model = build(lib)
-    model.compile(lib.optimizers.SGD(0.1), "mse", metrics=["mae"], jit_compile=False, **options)
+    metrics = None if build is subclassed else ["mae"]  # Its own train step updates none.
+    model.compile(lib.optimizers.SGD(0.1), "mse", metrics=metrics, jit_compile=False, **options)
     return model
 
 

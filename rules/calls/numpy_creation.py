@@ -102,7 +102,7 @@ def numpy_logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, 
 
 @numpy("geomspace")
 def numpy_geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Any:
-    start, stop = map(floating, promoted(start, stop))
+    start, stop = map(floating, promoted(asarray(start), asarray(stop)))
     logs = numpy_linspace(tf.math.log(tf.abs(start)), tf.math.log(tf.abs(stop)), num, endpoint)
     return rowwise(lambda x: tf.sign(start) * tf.exp(x), logs)
 

@@ -106,7 +106,7 @@ def _quantile(a: Any, q: Any, axis: Any, method: str, keepdims: bool, scale: int
     only(method, "method", *_ROUNDINGS)
     a, levels = asarray(a), plain(asarray(q, tf.float64)) / scale
     if method in ("linear", "midpoint"):
-        a = floating(a) if is_python(q) or scale == 100 else promoted(floating(a), asarray(q))[0]
+        a = floating(a) if is_python(q) else promoted(floating(a), asarray(q))[0]
 
     def core(x: tf.Tensor, keep: Any) -> tf.Tensor:
         numbers = without_nan(x, keep)

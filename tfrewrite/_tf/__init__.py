@@ -55,7 +55,11 @@ def xla_context() -> Iterator[None]:
 
 @contextlib.contextmanager
 def outside_traces() -> Iterator[None]:
-    """`tf.init_scope`, except that tapes opened inside it record."""
+    """`tf.init_scope`, except that tapes opened inside it record, and the traces around it see none of its variables."""
+    graph, watched = ops.get_default_graph(), []
+    while isinstance(graph, FuncGraph):
+        watched.append((graph, graph._watched_variables))
+        graph._watched_variables, graph = type(graph._watched_variables)(), graph.outer_graph
     with tf.init_scope():
         paused = pywrap_tfe.TFE_Py_TapeSetIsStopped()
         pywrap_tfe.TFE_Py_TapeSetRestartOnThread()
@@ -64,6 +68,8 @@ def outside_traces() -> Iterator[None]:
         finally:
             if paused:
                 pywrap_tfe.TFE_Py_TapeSetStopOnThread()
+            for graph, variables in watched:
+                graph._watched_variables = variables
 
 
 def current_graph() -> Any:

@@ -41,8 +41,15 @@ class Harmless(Replay):
         if _only_has_outside_effects(node):
             return []
         if node.stateful and "seed2" in node.raw_attrs:
-            return emit(node, inputs, seed=1, seed2=1 + zlib.crc32(node.origin.op.name.encode()))
+            # All the ops of one rewrite have one origin, and must not draw the same numbers.
+            siblings = self._draws.setdefault(node.origin.op.name, {})
+            seed = siblings.setdefault(node, 1 + len(siblings))
+            return emit(node, inputs, seed=seed, seed2=1 + zlib.crc32(node.origin.op.name.encode()))
         return emit(node, inputs)
+
+    @functools.cached_property
+    def _draws(self) -> dict[str, dict[Node, int]]:
+        return {}
 
 
 class _KeepingCompiledCalls(Harmless):
