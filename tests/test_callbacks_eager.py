@@ -84,6 +84,7 @@ def test_a_layer_with_weights_and_a_sublayer(lib):
     def build():
         options = {"dynamic": True} if lib.__name__ == "tf_keras" else {}
         model = lib.Sequential([lib.Input((3,)), lib.layers.Dense(3), Robust(**options)])
+        model(X)  # tf-keras builds a dynamic layer at its first call.
         model.compile(lib.optimizers.SGD(0.1), "mse", run_eagerly=True)
         return model
 

@@ -9,6 +9,7 @@ from helpers import normal
 from image_cases import case, check, gradient
 
 import tfrewrite
+from tfrewrite import _tf
 from tfrewrite_rules.ops import colours, crops, resize_filters, resize_nearest, warps
 
 IMAGES = normal(2, 9, 12, 3)
@@ -156,7 +157,8 @@ def crop(method, size):
 
 
 def test_crops_and_their_gradients_under_xla():
-    check([crops], "xla", [case(crop("bilinear", [7, 4]), IMAGES, boxes_to_the_edge(200))], backward=2)
+    with _tf.deterministic_ops():  # On several threads, the original gradient loses updates.
+        check([crops], "xla", [case(crop("bilinear", [7, 4]), IMAGES, boxes_to_the_edge(200))], backward=2)
 
 
 def test_crops_and_glimpses_in_tflite():

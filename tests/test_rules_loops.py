@@ -155,3 +155,24 @@ def test_under_xla_a_tensor_array_that_nothing_bounds_is_refused():
 
     with pytest.raises(tfrewrite.UnsupportedError, match="maximum_iterations"):
         tfrewrite.fix(function, "xla", inputs=(np.float32([1, 2]),))
+
+
+def test_time_distributed_at_any_length(lib):
+    model = lib.Sequential([lib.Input((None, 3)), lib.layers.TimeDistributed(lib.layers.Dense(2))])
+    content = convert(tfrewrite.fix(model, "tflite", inputs=normal(2, 5, 3)), tf.TensorSpec([None, None, 3]))
+    assert_one_interpreter_serves(content, model, normal(2, 7, 3), normal(3, 1, 3))
+
+
+def test_a_layer_that_is_wrong_for_open_sizes_is_refused(lib):
+    mean = lib.layers.Lambda(lambda x: tf.reduce_sum(x, 1) / (x.shape[1] or 1), output_shape=(3,))
+    with pytest.raises(tfrewrite.UnsupportedError, match="traced with open sizes"):
+        tfrewrite.fix(lib.Sequential([lib.Input((None, 3)), mean]), "tflite", inputs=normal(2, 5, 3))
+
+
+def test_the_dense_ctc_loss_with_its_old_style_loops():
+    def loss(logits, labels):
+        return tf.nn.ctc_loss(labels, logits, [3, 2], [8, 7], blank_index=0)
+
+    given = normal(8, 2, 5), np.int32([[1, 2, 2], [4, 3, 0]])
+    content = tfrewrite.to_tflite(loss, given, verify=False)
+    assert_close(interpret(content, *given), loss(*given))

@@ -15,6 +15,7 @@ import tensorflow as tf
 
 from tfrewrite import api, quiet, targets
 from tfrewrite.errors import Error, UnsupportedError
+from tfrewrite.lift.eager import traceable
 from tfrewrite.report import FIXABLE, FIXED, Finding, Report
 from tfrewrite.subjects.function import Source
 from tfrewrite.targets.base import Target
@@ -170,10 +171,11 @@ class _Call:
         strong = None if weak else source.function
 
         def packed(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            return (strong if weak is None else weak())(*args, **kwargs)  # type: ignore[misc]
+            function: Any = strong if weak is None else weak()
+            return traceable(function, autograph=source.autograph)(*args, **kwargs)
 
         packed.__name__ = source.name
-        return tf.function(packed, autograph=source.autograph, jit_compile=source.jit_compile)
+        return tf.function(packed, autograph=False, jit_compile=source.jit_compile)
 
     @property
     def inputs(self) -> tuple[Any, ...] | None:

@@ -178,6 +178,16 @@ class Session:
         self.ledger.note(*passed.notes)
         self.ledger.measured_as_a_whole(Measurement(passed.error, pair.tolerance.rtol))
 
+    def confirm_generality(self, program: Program, closed: Graph) -> None:
+        """`closed` is the subject traced at the shapes of the program's first sample."""
+        pair = Pair(closed, program.graph, Tolerance.of([closed], self.options.rtol, self.options.atol))
+        try:
+            for sample in [] if draws_random_numbers(closed) else pair.valid((program.samples or [])[:1]):
+                pair.on_cpu(sample)
+        except Disagreement as disagreement:
+            reason = f"traced with open sizes, the original itself differs from its run at fixed ones: {disagreement}"
+            self.ledger.unsupported("(open shape)", program.name, reason, "give its inputs fixed sizes")
+
     def call_mended(self, function: Callable[[], Any], *, training: bool | None = None) -> Any:
         """Inside a trace, does what `function` does, with legal ops. It is traced here, in the caller's context."""
         program = Program(self.trace(function), training=training)

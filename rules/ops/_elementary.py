@@ -40,7 +40,7 @@ def log1p_of_exp(x: tf.Tensor) -> tf.Tensor:
 
 
 def expm1(x: tf.Tensor) -> tf.Tensor:
-    return tf.tanh(0.5 * x) * (tf.exp(x) + 1)
+    return tf.tanh(0.5 * x) * (tf.square(tf.exp(0.5 * x)) + 1)  # TFLite's exp overflows early.
 
 
 def times_exp(factor: tf.Tensor, x: tf.Tensor) -> tf.Tensor:

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import tfrewrite
 from tfrewrite.extend import Node
-from tfrewrite_rules.ops._elementary import sin_cos, times_exp
+from tfrewrite_rules.ops._elementary import sin_cos, sqrt, times_exp
 from tfrewrite_rules.ops._quadrature import angular_mean, gaussian_mean, whole_digamma
 from tfrewrite_rules.ops._real import (
     absolute,
@@ -78,7 +78,7 @@ def _hankel(t: complex, order: int) -> complex:
 def _k(x: tf.Tensor, order: int, scaled: bool) -> tf.Tensor:
     t = _SPLIT / x
     near = _second_kind(x, order, 1)
-    far = tf.sqrt(t * number(math.pi / (2 * _SPLIT), x)) * fitted(t, _hankel, 0, 1, order)
+    far = number(math.sqrt(math.pi / 2), x) / sqrt(x) * fitted(t, _hankel, 0, 1, order)
     near, far = (near * tf.exp(x), far) if scaled else (near, far * tf.exp(-x))
     return tf.where(x > 0, tf.where(x > _SPLIT, far, near), infinity(x))
 
@@ -103,7 +103,7 @@ def _oscillation(x: tf.Tensor, order: int, turn: complex, target: str) -> tf.Ten
     t = _SPLIT / x
     sine, cosine = sin_cos(x, target)
     in_phase, across = (fitted(t, _wave, 0, 1, order, turn * part, weight=absolute) for part in (1, 1j))
-    return tf.sqrt(t) * (in_phase * cosine + across * sine)
+    return number(math.sqrt(_SPLIT), x) / sqrt(x) * (in_phase * cosine + across * sine)
 
 
 def _j(x: tf.Tensor, order: int, target: str) -> tf.Tensor:

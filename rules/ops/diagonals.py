@@ -4,6 +4,7 @@ import math
 from functools import partial
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 import tfrewrite
@@ -16,9 +17,7 @@ _X = normal(2, 4, 5)
 _sample = partial(Sample, targets="tflite")
 
 
-@tfrewrite.rule(
-    "MatrixBandPart", samples=[_sample(lambda x: tf.linalg.band_part(x, -1, 1), _X, shapes=[[2, None, None]])]
-)
+@tfrewrite.rule("MatrixBandPart", samples=[_sample(lambda x, k: tf.linalg.band_part(x, -1, k), _X, np.int32(1))])
 def band_part_via_mask(x: tf.Tensor, num_lower: tf.Tensor, num_upper: tf.Tensor) -> tf.Tensor:
     """Selects by each position's distance from the diagonal."""
     side, lower, upper = mx.offsets(*dims(x)[-2:]), tf.cast(num_lower, tf.int32), tf.cast(num_upper, tf.int32)

@@ -7,7 +7,17 @@ import tensorflow as tf
 
 import tfrewrite
 from tfrewrite_rules.ops._gamma import bernoulli, lgamma
-from tfrewrite_rules.ops._real import absolute, broadcast, fitted, infinity, nan_where, number, on_range, real_function
+from tfrewrite_rules.ops._real import (
+    absolute,
+    broadcast,
+    fitted,
+    infinity,
+    is_infinite,
+    nan_where,
+    number,
+    on_range,
+    real_function,
+)
 
 
 def _is_whole(x: tf.Tensor) -> tf.Tensor:
@@ -83,16 +93,16 @@ def _zeta(s: tf.Tensor, q: tf.Tensor) -> tf.Tensor:
         return tf.where(q > 0, above, (above + sign * mirrored) - sign * beyond)
 
     value = tf.cond(tf.reduce_any(q < 0), any_sign, lambda: _zeta_of_positive(s, q))
+    value = tf.where(is_infinite(s) & (q > 1), number(0, s), value)
     pole = (q <= 0) & _is_whole(q)
     undefined = (s < 1) | ((s > 1) & ((pole & ~even) | ((q <= 0) & ~_is_whole(s))))
     return nan_where(undefined, tf.where(pole | tf.equal(s, 1), infinity(s + q), value))
 
 
 @tfrewrite.rule("Zeta", samples=on_range(tf.math.zeta, (1.5, 5), (0.2, 9)))
-@real_function(tf.math.zeta)
 def zeta_via_euler_maclaurin(s: tf.Tensor, q: tf.Tensor) -> tf.Tensor:
     """Adds a few terms, and sums the rest by Euler and Maclaurin's formula."""
-    return _zeta(s, q)
+    return tf.where(tf.equal(s, 1), tf.stop_gradient(infinity(s + q)), real_function(tf.math.zeta)(_zeta)(s, q))
 
 
 @tfrewrite.rule("Polygamma", samples=on_range(lambda x: tf.math.polygamma(2.0, x), (-3, 9)))
@@ -104,5 +114,6 @@ def polygamma_via_zeta(n: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
         factorial = np.vectorize(math.gamma)(known + 1.0)
         return tf.constant(np.where(known % 2, factorial, -factorial), x.dtype) * _zeta(n + 1, x)
     factorial = tf.exp(lgamma(n + 1))
-    value = tf.where(_is_whole(0.5 * n), -factorial, factorial) * _zeta(n + 1, x)
-    return nan_where((n < 0) | ~_is_whole(n), tf.where(tf.equal(n, 0), _digamma(x), value))
+    value = tf.where(_is_whole(0.5 * n) & ~is_infinite(n), -factorial, factorial) * _zeta(n + 1, x)
+    undefined = (n < 0) | ~_is_whole(n) | (tf.equal(n, 0) & tf.equal(x, 0))
+    return nan_where(undefined, tf.where(tf.equal(n, 0), _digamma(x), value))

@@ -23,6 +23,8 @@ def _normalize(x: tf.Tensor) -> Any:
 
 @tfrewrite.rule(
     ["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"],
+    # The last output is scratch space of unknown rank, which differs from kernel to kernel.
+    canonical=lambda *outputs: [y for y in outputs if y.shape.rank],
     samples=[Sample(_normalize, _IMAGES, shapes=_OPEN_BATCH, targets="tflite")],
 )
 def batch_norm_via_moments(

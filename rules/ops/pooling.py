@@ -127,7 +127,7 @@ def max_pool_gradient_via_argmax(
     return tf.gather(tf.reshape(grad, [-1]), places) if "GradGrad" in node.type else summed_at(grad, places, dims(x))
 
 
-@tfrewrite.rule("MaxPool3DGrad", samples=[Sample(_gradient_of(tf.nn.max_pool3d), _VOLUMES.round(), targets="tflite")])
+@tfrewrite.rule("MaxPool3DGrad", samples=[Sample(_gradient_of(tf.nn.max_pool3d), _VOLUMES, targets="tflite")])
 def max_pool3d_gradient_via_patches(
     x: tf.Tensor,
     pooled: tf.Tensor,

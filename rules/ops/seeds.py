@@ -1,6 +1,7 @@
 """Random numbers whose seed is kept in a variable, which a TFLite model can't assign."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import tensorflow as tf
@@ -35,13 +36,28 @@ def _advances_a_seed(node: Node) -> bool:
     return node.type == "RngReadAndSkip" or (node.type == "AssignVariableOp" and _is_seed(node.inputs[1]))
 
 
-def _noisy(x: tf.Tensor, generators: list[tf.random.Generator] = []) -> tf.Tensor:  # noqa: B006
+def _follows_a_generator(node: Node) -> bool:
+    earlier = [value.node for value in node.inputs if value.node is not None]
+    passes_on = node.type in _ARITHMETIC or node.type in _STATEFUL
+    return node.type == "RngReadAndSkip" or (passes_on and any(map(_follows_a_generator, earlier)))
+
+
+@functools.cache
+def _generator() -> tf.random.Generator:
     with tf.init_scope():
-        generators += [] if generators else [tf.random.Generator.from_seed(0)]
-    return x + generators[0].normal(tf.shape(x))
+        return tf.random.Generator.from_seed(0)
 
 
-@lowering(when=_advances_a_seed, reseeds=True, targets="tflite", samples=[Sample(_noisy, normal(40))])
+def _noisy(x: tf.Tensor) -> tf.Tensor:
+    return x + _generator().normal(tf.shape(x))
+
+
+@lowering(
+    when=lambda node: _advances_a_seed(node) or _follows_a_generator(node),
+    reseeds=True,
+    targets="tflite",
+    samples=[Sample(_noisy, normal(40))],
+)
 def seeds_left_to_the_runtime(node: Node, inputs: list[Any]) -> list[Any] | None:
     """Drops the state of a Keras `SeedGenerator` or a `tf.random.Generator`. TFLite's own ops make the draws."""
     if node.type == "RngReadAndSkip" or (node.type == "ReadVariableOp" and _is_seed(node.outputs[0])):

@@ -15,7 +15,8 @@ from tensorflow.core.function.polymorphism import function_type
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.autograph.core import ag_ctx
 from tensorflow.python.eager.polymorphic_function import autograph_util
-from tensorflow.python.framework import func_graph, kernels, op_def_library, op_def_registry, ops, tensor_util
+from tensorflow.python.framework import config, func_graph, kernels, op_def_library, op_def_registry, ops, tensor_util
+from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 from tensorflow.python.ops import (
     control_flow_ops,
     handle_data_util,
@@ -55,7 +56,7 @@ def xla_context() -> Iterator[None]:
 
 @contextlib.contextmanager
 def outside_traces() -> Iterator[None]:
-    """`tf.init_scope`, except that tapes opened inside it record, and the traces around it see none of its variables."""
+    """`tf.init_scope`, except that tapes opened inside it record, and outer traces see none of its variables."""
     graph, watched = ops.get_default_graph(), []
     while isinstance(graph, FuncGraph):
         watched.append((graph, graph._watched_variables))
@@ -70,6 +71,17 @@ def outside_traces() -> Iterator[None]:
                 pywrap_tfe.TFE_Py_TapeSetStopOnThread()
             for graph, variables in watched:
                 graph._watched_variables = variables
+
+
+@contextlib.contextmanager
+def deterministic_ops() -> Iterator[None]:
+    before = config.is_op_determinism_enabled()
+    config.enable_op_determinism()
+    try:
+        yield
+    finally:
+        if not before:
+            config.disable_op_determinism()
 
 
 def current_graph() -> Any:
@@ -103,14 +115,29 @@ def function_graph(op: tf.Operation, name: str) -> FuncGraph:
     while graph is not None:
         function = graph._get_function(name)
         if function is not None:
-            return function.graph
+            return function.graph if hasattr(function, "graph") else _graph_of_old_function(function, op, graph)
         graph = getattr(graph, "outer_graph", None)
     raise KeyError(f"{op.name} calls the function {name}, which its graph lacks")
 
 
+def _graph_of_old_function(function: Any, op: tf.Operation, owner: Any) -> FuncGraph:
+    """For a `Defun`, as in `tf.nn.ctc_loss`. It declares no shapes, so it is given the ranks of the op's inputs."""
+    if "_tfrewrite_graph" not in vars(function):
+        given = op.inputs[len(op.inputs) - len(function.definition.signature.input_arg) :]
+        shapes = [tf.TensorShape(x.shape.rank and [None] * x.shape.rank or x.shape) for x in given]
+        with owner.as_default():
+            function._tfrewrite_graph = function_def_to_graph(function.definition, input_shapes=shapes)
+    return function._tfrewrite_graph
+
+
+def calls_by_type(op: tf.Operation) -> bool:
+    """Whether the op's type is the name of a function, which is how a `Defun` is called."""
+    return bool(op.graph._is_function(op.type))
+
+
 def function_attrs(op: tf.Operation, name: str) -> Mapping[str, Any]:
     function = op.graph._get_function(name)
-    return {} if function is None else function.attributes
+    return getattr(function, "attributes", {})
 
 
 def captures(graph: FuncGraph) -> list[tuple[tf.Tensor, tf.Tensor]]:

@@ -21,10 +21,10 @@ def rebuild(node: Node, inputs: list[Any], run: Run) -> list[Any]:
     if node.type in CALLS:
         attrs = kept_call_attrs(node.op)
         jit_compile = True if attrs.pop("_XlaMustCompile", None) is not None else None
-        function = tf.function(
-            lambda: run(node.bodies[0], inputs), autograph=False, jit_compile=jit_compile, experimental_attributes=attrs
-        )
-        return list(function())
+        options = dict(autograph=False, jit_compile=jit_compile, experimental_attributes=attrs)
+        if "_implements" in attrs:  # Such a function may close over nothing.
+            return list(tf.function(lambda *given: run(node.bodies[0], given), **options)(*inputs))
+        return list(tf.function(lambda: run(node.bodies[0], inputs), **options)())
     if node.type in LOOPS:
         return _loop(node, inputs, run)
     return _branch(node, inputs, run)

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+import numpy as np
+import tensorflow as tf
+
 from tfrewrite.engine.gradients import gradient_graph
-from tfrewrite.engine.graph import Graph, Node
+from tfrewrite.engine.graph import Graph, Node, Value
 from tfrewrite.engine.outcome import Rejection
 
 
@@ -28,7 +31,7 @@ class Legality:
 
     def learn(self, node: Node, rejection: Rejection, *, only_here: bool = False) -> bool:
         """Rejects nodes of this kind from now on, though the target accepts them. Tells whether that is news."""
-        key = (node.kind, node.origin.location if only_here else None)
+        key = (_likeness(node), node.origin.location if only_here else None)
         if key in self._learned:
             return False
         self._learned[key] = rejection
@@ -50,7 +53,8 @@ class Legality:
     def _from_experience(self, node: Node) -> Rejection | None:
         if node.type not in self._learned_types:
             return None
-        return self._learned.get((node.kind, None)) or self._learned.get((node.kind, node.origin.location))
+        likeness = _likeness(node)
+        return self._learned.get((likeness, None)) or self._learned.get((likeness, node.origin.location))
 
     def _of_gradient(self, node: Node, needed: tuple[int, ...]) -> Rejection | None:
         key = (node.kind, needed, node.backward and node.raw_attrs["_gradient_op_type"].s)
@@ -59,3 +63,15 @@ class Legality:
             first = next(iter(self.rejected(graph, {}).items()), None) if graph and graph.outputs else None
             self._gradients[key] = first and Rejection(f"its gradient needs {first[0].type}: {first[1].reason}", True)
         return self._gradients[key]
+
+
+def _likeness(node: Node) -> tuple[Any, ...]:
+    """Besides its kind, what has been seen to decide whether an op fails: open shapes, and infinite constants."""
+    is_static = all(value.shape.is_fully_defined() for value in (*node.inputs, *node.outputs))
+    return node.kind, is_static, any(map(_is_infinite_constant, node.inputs))
+
+
+def _is_infinite_constant(value: Value) -> bool:
+    constant = value.dtype.is_floating and value.node is not None and not value.node.inputs
+    known = tf.get_static_value(value.tensor) if constant else None
+    return known is not None and bool(np.isinf(known).any())

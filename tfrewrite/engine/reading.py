@@ -147,9 +147,9 @@ class _Reader:
             inputs = [values[id(tensor)] for tensor in op.inputs]
             waits = [node for control in op.control_inputs for node in finished[control]]
             origin = ORIGINS.of(op) or Origin(op, caller)
-            if op.type in CALLS and not kept_call_attrs(op):
+            if (op.type in CALLS and not kept_call_attrs(op)) or _tf.calls_by_type(op):
                 first_effect = len(self._effects)
-                callee = _tf.function_graph(op, op.get_attr("f").name)
+                callee = _tf.function_graph(op, _function_names(op)[0])
                 outputs = self._inline(callee, inputs, after + waits, origin, {**outer, **values})
                 finished[op] = self._effects[first_effect:] + [value.node for value in outputs if value.node]
             else:
@@ -181,6 +181,8 @@ def _bodies(op: tf.Operation) -> list[_tf.FuncGraph]:
 
 
 def _function_names(op: tf.Operation) -> list[str]:
+    if _tf.calls_by_type(op):
+        return [op.type]
     return [function.name for attr in _FUNCTION_ATTRS.get(op.type, ()) for function in _listed(op.get_attr(attr))]
 
 

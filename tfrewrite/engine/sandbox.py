@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,13 +14,15 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf, quiet
-from tfrewrite.engine import control_flow
 from tfrewrite.engine.graph import Graph, Node
-from tfrewrite.engine.reading import CALLS
 from tfrewrite.engine.replay import Replay, emit
 
 Sample = Sequence[np.ndarray]
 _READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp"})
+# Some ops, such as a grouped 3-D convolution, have no CPU kernel. Their users run them under XLA.
+_ONLY_UNDER_XLA = re.compile("No OpKernel was registered|must have the same depth|grouped convolutions")
+# On several threads, these CPU kernels lose updates.
+_RACY = frozenset({"CropAndResizeGradImage"})
 
 
 @dataclass
@@ -50,13 +53,6 @@ class Harmless(Replay):
     @functools.cached_property
     def _draws(self) -> dict[str, dict[Node, int]]:
         return {}
-
-
-class _KeepingCompiledCalls(Harmless):
-    """Some ops, such as a grouped 3-D convolution, have no CPU kernel, and so Keras runs them under XLA."""
-
-    def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
-        return control_flow.rebuild(node, inputs, self.run) if node.bodies else super().node(node, inputs)
 
 
 class Sandbox:
@@ -95,23 +91,26 @@ class Sandbox:
         else:
             function = self.function(replay, jit_compile=jit_compile)
         plain = self._runner(function)
-        if replay or jit_compile or not any(node.type in CALLS for node in self.graph.walk()):
+        if replay or jit_compile:
             return plain
-        compiled = self._runner(self.function(_KeepingCompiledCalls()))
+        compiled = self._runner(self.function(jit_compile=True))
 
         def either(sample: Sample) -> Result:
             try:
                 return plain(sample)
-            except tf.errors.OpError:
-                with contextlib.suppress(tf.errors.OpError):
-                    return compiled(sample)
+            except tf.errors.OpError as error:
+                if _ONLY_UNDER_XLA.search(error.message):
+                    with contextlib.suppress(tf.errors.OpError):
+                        return compiled(sample)
                 raise
 
         return either
 
     def _runner(self, function: Any) -> Runner:
+        racy = any(node.type in _RACY for node in self.graph.walk())
+
         def run(sample: Sample) -> Result:
-            with on_cpu(), quiet.captured_stderr():
+            with on_cpu(), quiet.captured_stderr(), _tf.deterministic_ops() if racy else contextlib.nullcontext():
                 for key in self._written:
                     self._copies[key].assign(read_variable(self._variables[key]))
                 outputs = function(*(tf.constant(x, value.dtype) for x, value in zip(sample, self.graph.inputs)))

@@ -93,6 +93,7 @@ class _Twin:
             for mode, program in programs.items():
                 if not self._confirm(program, outcomes[mode], inputs, mode, as_a_whole):
                     return False
+            self._confirm_open_sizes(programs[False], inputs)
             inputs.examples = inputs.examples or programs[False].samples or []
         self._traced = inputs, forward
         if self.compiled and (trains or forward is None):
@@ -212,6 +213,14 @@ class _Twin:
             if not training:
                 self.session.exports["serving_default"] = Export(program, result, *self._names(inputs, result))
         return True
+
+    def _confirm_open_sizes(self, program: Program, inputs: Inputs) -> None:
+        """The original's trace is the reference, and a layer may take another path where a size is open."""
+        has_open_sizes = any(None in list(spec.shape)[1:] for spec in inputs.call.specs if spec.shape.rank)
+        if has_open_sizes and program.samples and self.session.ledger.error() is None:
+            closed = Inputs(Arguments(inputs.call.filled([tf.constant(x) for x in program.samples[0]])))
+            with contextlib.suppress(ValueError, TypeError):  # Some layers are written for open sizes only.
+                self.session.confirm_generality(program, self._forward(closed, training=False))
 
     def _names(self, inputs: Inputs, result: Graph) -> tuple[list[str], list[str]]:
         outputs = leaf_names(result.structure, "output")

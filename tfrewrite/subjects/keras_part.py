@@ -14,6 +14,7 @@ import tensorflow as tf
 from tfrewrite.engine.origin import OWNERS
 from tfrewrite.lift.eager import traceable
 from tfrewrite.session import Session
+from tfrewrite.subjects import keras_faults
 from tfrewrite.subjects.arguments import Arguments
 from tfrewrite.subjects.keras_library import is_built_in, keras_class_names, layers_of
 
@@ -88,6 +89,11 @@ class Part:
         return outputs
 
     def original(self, *args: Any, **kwargs: Any) -> Any:
+        if self.is_layer_call and (repaired := keras_faults.repaired_call(self.holder, args)):
+            self.mended = True
+            self.session.ledger.fixed("TimeDistributed", self.name, "over_time", keras_faults.REASON, None)
+            with OWNERS.applied(self):
+                return repaired(*args, **kwargs)
         # tf-keras puts a wrapper of its own around a metric's `update_state`.
         method = self._replaced and getattr(type(self.holder), self._replaced[0], None)
         written = types.MethodType(method, self.holder) if isinstance(method, types.FunctionType) else self.function
