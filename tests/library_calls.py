@@ -29,6 +29,8 @@ def expected(function, *args, **kwargs):
             return function(*args, **kwargs)
         except ValueError as error:
             return error
+        except IndexError as error:  # What some releases raise for an empty array, where others say so.
+            return ValueError(error)
 
 
 def traced(function, *args, **kwargs):

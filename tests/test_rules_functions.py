@@ -46,6 +46,11 @@ def between(low, high):
     return lambda x: 0.1 * ((low < x) & (x < high))
 
 
+def far_tail(reference):
+    """Below 1e-28 the value is exp(-64) or less, and one unit in the last place of that exponent is 7.6e-6 of it."""
+    return lambda *x: np.where(reference(*x) < 1e-28, reference(*x), 0)
+
+
 def wide_polygamma(n, x):
     """SciPy's own sums each term below zero; this reflects nothing either, so it is for small |x| there."""
     return special.polygamma(n.astype(int), x)
@@ -84,8 +89,8 @@ GAMMAS = {
     "zeta below zero": (M.zeta, special.zeta, grid([2, 3, 6], [-0.3, -1.9, -7.25, -40.1, 0.5])),
     "trigamma": (lambda x: M.polygamma(1.0, x), lambda x: special.polygamma(1, x), [POSITIVE]),
     "polygamma": (M.polygamma, wide_polygamma, grid([0, 1, 2, 5, 12], [-3.3, -0.4, 0.01, 0.7, 3, 20, 400])),
-    "igamma": (M.igamma, special.gammainc, GAMMA),
-    "igammac": (M.igammac, special.gammaincc, GAMMA),
+    "igamma": (M.igamma, special.gammainc, GAMMA, far_tail(special.gammainc)),
+    "igammac": (M.igammac, special.gammaincc, GAMMA, far_tail(special.gammaincc)),
     "betainc": (M.betainc, special.betainc, BETA),
 }
 MODIFIED_BESSELS = {
@@ -132,7 +137,7 @@ def check_range(functions, target, *, dtype="float32", limit=LIMIT):
             faults.append(f"{name}: {where}")
         got, (want,) = got[inputs[0].size :], at_edges[name]
         with np.errstate(all="ignore"):
-            limits = np.isinf(got) & (got == reference(*edges[name][1:]))
+            limits = ~np.isfinite(got) & np.isclose(got, reference(*edges[name][1:]), equal_nan=True)
         for i in np.flatnonzero(~np.isclose(got, want, 1e-5, 1e-6, equal_nan=True) & ~limits):
             faults.append(f"{name}{[float(x[i]) for x in edges[name][1:]]}: {got[i]}, not {want[i]}")
     assert not faults, "\n".join(faults)

@@ -233,7 +233,9 @@ def test_diagonals_in_every_packing(shape):
         results += [L.diag_part(x, k=k) for k in (0, 3, -2, tf.cast(x[0, 0, 0] > -9, tf.int32))]
         for align, k in (("RIGHT_LEFT", (-2, 3)), ("LEFT_RIGHT", (-3, 4)), ("RIGHT_RIGHT", (1, 4))):
             packed = L.diag_part(x, k=k, padding_value=7, align=align)
-            results += [packed, L.set_diag(-x, packed, k=k, align=align), L.diag(packed, k=k, align=align)]
+            results += [packed, L.diag(packed, k=k, align=align)]
+            if None not in shape:  # TensorFlow can't trace it with open sizes.
+                results.append(L.set_diag(-x, packed, k=k, align=align))
         return [*results, tf.raw_ops.MatrixDiagPartV2(input=x, k=(-2, 3), padding_value=0.0), L.diag(x[0] > 0)]
 
     x = normal(2, 4, 6)

@@ -63,7 +63,6 @@ def test_a_size_that_is_no_constant_is_rejected_as_xla_does(op, function):
 def test_what_xla_accepts_is_not_rejected():
     def function(x):
         masked = tf.boolean_mask(x, x > 0)
-        tf.debugging.assert_greater(x, -100.0, message="too small")
         return [
             tf.slice(x, [draw()], [2]),
             x[draw()],

@@ -29,6 +29,11 @@ def log1p_near_zero(x: tf.Tensor) -> tf.Tensor:
     return ratio * series(tf.square(ratio), lambda k: 2 / (2 * k + 1), 1 / 49)
 
 
+def log_near_one(x: tf.Tensor) -> tf.Tensor:
+    """TFLite's log has an absolute error, which is all that there is of the result beside 1."""
+    return tf.where(tf.abs(x - 1) < 0.25, log1p_near_zero(x - 1), log(x))
+
+
 def log1p(x: tf.Tensor) -> tf.Tensor:
     return tf.where(tf.abs(x) < 0.25, log1p_near_zero(x), log(1 + x))
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import tensorflow as tf
 
-from tfrewrite_rules.ops._elementary import log1p_near_zero
+from tfrewrite_rules.ops._elementary import log_near_one
 from tfrewrite_rules.ops._real import absolute, fitted, number, series
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -40,11 +40,6 @@ def _scaled_stirling_error(inverse_square: float) -> float:
 def _stirling_error(x: tf.Tensor) -> tf.Tensor:
     inverse = 1 / x
     return inverse * fitted(tf.square(inverse), _scaled_stirling_error, 0, STIRLING**-2, weight=absolute)
-
-
-def log_near_one(x: tf.Tensor) -> tf.Tensor:
-    """TFLite's log has an absolute error, which is all that there is of the result beside 1."""
-    return tf.where(tf.abs(x - 1) < 0.25, log1p_near_zero(x - 1), tf.math.log(x))
 
 
 def lgamma(x: tf.Tensor) -> tf.Tensor:

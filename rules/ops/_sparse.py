@@ -1,12 +1,26 @@
 """Sparse tensors as flat positions, and as rows of sequences."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfrewrite import Decline
+from tfrewrite.extend import Sample
 from tfrewrite_rules._pixels import entries
+from tfrewrite_rules._samples import normal
+from tfrewrite_rules._shapes import dims
 from tfrewrite_rules.ops._segments import product, sizes_of
+
+_INDICES = np.array([[0, 1], [0, 3], [2, 0], [2, 1]])
+
+
+def sparse_sample(function: Callable[..., Any], *others: np.ndarray, targets: str = "xla") -> list[Sample]:
+    def call(indices: tf.Tensor, values: tf.Tensor, *others: tf.Tensor) -> Any:
+        return tf.nest.flatten(function(tf.SparseTensor(indices, values, [3, 4]), *others), expand_composites=True)
+
+    return [Sample(call, _INDICES, normal(4), *others, targets=targets)]
 
 
 def sizes_in(shape: tf.Tensor) -> list[Any]:
@@ -45,3 +59,12 @@ def as_sparse(values: tf.Tensor, kept: tf.Tensor) -> list[tf.Tensor]:
     shape = tf.stack([tf.shape(kept)[0], tf.maximum(tf.reduce_max(tf.reduce_sum(flags, 1)), 0)])
     indices = tf.stack([where[:, 0], tf.cast(columns, tf.int64)], 1)
     return [indices, tf.cast(tf.gather_nd(values, where), tf.int64), tf.cast(shape, tf.int64)]
+
+
+def row_major_order(indices: tf.Tensor, rank: int) -> tf.Tensor:
+    """A stable sort for each axis, because a flat position may not fit into int32."""
+    columns, count = tf.unstack(tf.cast(indices, tf.int32), rank, 1), dims(indices)[0]
+    order = tf.math.top_k(-columns[-1], count).indices
+    for column in columns[-2::-1]:
+        order = tf.gather(order, tf.math.top_k(-tf.gather(column, order), count).indices)
+    return order

@@ -16,18 +16,9 @@ from tfrewrite_rules.ops._segments import as_rows, sizes_of
 _LABELS = integers(0, 6, 2, 7)
 
 
-def _bins(size: tf.Tensor, node: Node) -> Any:
-    """With equal `minlength` and `maxlength`, the size is computed from the data though it can't depend on them."""
+def _bins(size: tf.Tensor) -> Any:
     known = tf.get_static_value(size)
-    if known is not None:
-        return int(known)
-    limits, value = [], node.inputs[-2]
-    for op in ("Minimum", "Maximum"):
-        if value.node is not None and value.node.type == op:
-            limit, value = value.node.inputs
-            limits.append(tf.get_static_value(limit.tensor))
-    pinned = len(limits) == 2 and None not in limits and limits[0] <= limits[1]
-    return int(limits[0]) if pinned else tf.cast(size, tf.int32)
+    return tf.cast(size, tf.int32) if known is None else int(known)
 
 
 def _counted(values: tf.Tensor, weights: tf.Tensor, bins: Any, rows: Any, row_ids: Any, binary: bool) -> tf.Tensor:
@@ -51,7 +42,7 @@ def bincount_via_segments(
     values: tf.Tensor, size: tf.Tensor, weights: tf.Tensor, *, binary_output: bool = False, node: Node
 ) -> tf.Tensor:
     """Sums ones or weights by bin. Equal `minlength` and `maxlength` give a size that is fixed."""
-    bins = _bins(size, node)
+    bins = _bins(size)
     if node.type == "Bincount" or len(dims(values)) < 2:
         return _counted(values, weights, bins, 1, 0, binary_output)
     rows = dims(values)[0]
@@ -71,10 +62,9 @@ def sparse_bincount_via_segments(
     weights: tf.Tensor,
     *,
     binary_output: bool,
-    node: Node,
 ) -> tf.Tensor:
     """Sums ones or weights by row and bin."""
-    bins, rows = _bins(size, node), tf.cast(shape[0], tf.int32)
+    bins, rows = _bins(size), tf.cast(shape[0], tf.int32)
     if shape.shape[0] is None:
         raise tfrewrite.Decline("the rank of its input is unknown; declare it with tf.ensure_shape")
     if shape.shape[0] == 1:
@@ -89,10 +79,10 @@ def _ragged_counts(values: tf.Tensor) -> tf.Tensor:
 
 @tfrewrite.rule("RaggedBincount", samples=[Sample(_ragged_counts, _LABELS[0], targets="xla")])
 def ragged_bincount_via_segments(
-    splits: tf.Tensor, values: tf.Tensor, size: tf.Tensor, weights: tf.Tensor, *, binary_output: bool, node: Node
+    splits: tf.Tensor, values: tf.Tensor, size: tf.Tensor, weights: tf.Tensor, *, binary_output: bool
 ) -> tf.Tensor:
     """Finds each value's row from the splits, and sums ones or weights by row and bin."""
-    bins, rows, values = _bins(size, node), dims(splits)[0] - 1, tf.reshape(values, [-1])
+    bins, rows, values = _bins(size), dims(splits)[0] - 1, tf.reshape(values, [-1])
     row_ids = tf.cumsum(sizes_of(tf.cast(splits[1:], tf.int32), dims(values)[0] + 1))[:-1]
     return tf.reshape(_counted(values, weights, bins, rows, row_ids, binary_output), [rows, bins])
 

@@ -4,7 +4,6 @@ import math
 from functools import partial
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 import tfrewrite
@@ -17,7 +16,7 @@ _X = normal(2, 4, 5)
 _sample = partial(Sample, targets="tflite")
 
 
-@tfrewrite.rule("MatrixBandPart", samples=[_sample(lambda x, k: tf.linalg.band_part(x, -1, k), _X, np.int32(1))])
+@tfrewrite.rule("MatrixBandPart", samples=[Sample(lambda x: tf.linalg.band_part(x, -1, 1), _X, targets="tflite-gpu")])
 def band_part_via_mask(x: tf.Tensor, num_lower: tf.Tensor, num_upper: tf.Tensor) -> tf.Tensor:
     """Selects by each position's distance from the diagonal."""
     side, lower, upper = mx.offsets(*dims(x)[-2:]), tf.cast(num_lower, tf.int32), tf.cast(num_upper, tf.int32)

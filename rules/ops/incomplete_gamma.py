@@ -59,7 +59,11 @@ def _gamma_tail(a: tf.Tensor, x: tf.Tensor, upper: bool) -> tf.Tensor:
         value = tf.where((x < 1) & (a < 1), _upper_tail_near_zero(a, x), value)
     central = (a > _LARGE_SHAPE) & (tf.abs(excess) < 0.5 * shape)
     value = tf.where(central, _by_temme(shape, point, excess, 1 if upper else -1), value)
-    return nan_where(undefined, value) if upper else tf.where(tf.equal(x, 0), 0.0, nan_where(undefined, value))
+    return (
+        nan_where(undefined, value)
+        if upper
+        else tf.where(tf.equal(x, 0) | is_infinite(a) & (a > 0) & (x > 0), 0.0, nan_where(undefined, value))
+    )
 
 
 def _upper_tail_near_zero(a: tf.Tensor, x: tf.Tensor) -> tf.Tensor:

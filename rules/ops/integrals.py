@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite_rules.ops._elementary import log, times_exp
+from tfrewrite_rules.ops._elementary import log_near_one, times_exp
 from tfrewrite_rules.ops._quadrature import EULER, gaussian_mean
 from tfrewrite_rules.ops._real import fitted, is_infinite, nan_where, number, on_range, real_function, series
 
@@ -126,7 +126,7 @@ def _debye_mean(w: float) -> float:
 @real_function(special.spence)
 def spence_via_debye(x: tf.Tensor) -> tf.Tensor:
     """Integrates s / (exp(s) - 1) up to |log x|: by a polynomial up to 3, and by the series of the rest from there."""
-    w, y = tf.minimum(tf.abs(log(x)), 1000), tf.minimum(x, 1 / x)
+    w, y = tf.minimum(tf.abs(log_near_one(x)), 1000), tf.minimum(x, 1 / x)
     first, second = series(y, lambda k: 1 / (k + 1), 0.05), series(y, lambda k: 1 / (k + 1) ** 2, 0.05)
     area = tf.where(w > 3, number(math.pi**2 / 6, x) - y * (w * first + second), w * fitted(w, _debye_mean, 0, 3))
     value = tf.where(x > 1, -0.5 * tf.square(w) - area, area)

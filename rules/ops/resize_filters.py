@@ -213,9 +213,7 @@ def _filter_taps(
     else:
         sources = first + np.arange(2 * math.ceil(radius) + 1, dtype="float32")
     used = floats((sources >= first) & (sources <= last)) * floats((centres >= 0) & (centres <= length))
-    weights = _normalized(used * weigh(tf.abs((sources + 0.5 - centres) * (1 / width))))
-    # A spare tap reads a row that is read anyway, so that it brings in no NaN from elsewhere.
-    return _taps(sources if dense else tf.minimum(sources, last), weights, old)
+    return _taps(sources, _normalized(used * weigh(tf.abs((sources + 0.5 - centres) * (1 / width)))), old)
 
 
 def _lanczos(radius: float, x: tf.Tensor) -> tf.Tensor:

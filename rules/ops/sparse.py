@@ -1,30 +1,18 @@
 """Products, sums and rearrangements of sparse tensors. None builds a dense tensor that the op doesn't return."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Node, Sample
+from tfrewrite.extend import Node
 from tfrewrite_rules._samples import normal
 from tfrewrite_rules._shapes import constant, dims
 from tfrewrite_rules.ops._real import with_gradient_of
 from tfrewrite_rules.ops._segments import extremes, product, sizes_of
-from tfrewrite_rules.ops._sparse import flat_places, sizes_in
-
-_INDICES = np.array([[0, 1], [0, 3], [2, 0], [2, 1]])
+from tfrewrite_rules.ops._sparse import flat_places, row_major_order, sizes_in, sparse_sample
 
 
-def _sample(function: Callable[..., Any], *others: np.ndarray, targets: str = "xla") -> list[Sample]:
-    def call(indices: tf.Tensor, values: tf.Tensor, *others: tf.Tensor) -> Any:
-        return tf.nest.flatten(function(tf.SparseTensor(indices, values, [3, 4]), *others), expand_composites=True)
-
-    return [Sample(call, _INDICES, normal(4), *others, targets=targets)]
-
-
-@tfrewrite.rule("SparseTensorDenseMatMul", samples=_sample(tf.sparse.sparse_dense_matmul, normal(4, 2)))
+@tfrewrite.rule("SparseTensorDenseMatMul", samples=sparse_sample(tf.sparse.sparse_dense_matmul, normal(4, 2)))
 def sparse_matmul_via_segments(
     indices: tf.Tensor, values: tf.Tensor, shape: tf.Tensor, dense: tf.Tensor, *, adjoint_a: bool, adjoint_b: bool
 ) -> tf.Tensor:
@@ -38,7 +26,7 @@ def sparse_matmul_via_segments(
     return tf.cast(tf.math.unsorted_segment_sum(wide, rows, count), terms.dtype)
 
 
-@tfrewrite.rule("SparseTensorDenseAdd", samples=_sample(tf.sparse.add, normal(3, 4)))
+@tfrewrite.rule("SparseTensorDenseAdd", samples=sparse_sample(tf.sparse.add, normal(3, 4)))
 def sparse_add_via_scatter(indices: tf.Tensor, values: tf.Tensor, shape: tf.Tensor, dense: tf.Tensor) -> tf.Tensor:
     """Scatters the entries into the dense tensor."""
     return tf.tensor_scatter_nd_add(dense, tf.ensure_shape(indices, [None, len(dims(dense))]), values)
@@ -46,7 +34,7 @@ def sparse_add_via_scatter(indices: tf.Tensor, values: tf.Tensor, shape: tf.Tens
 
 @tfrewrite.rule(
     ("SparseDenseCwiseMul", "SparseDenseCwiseDiv", "SparseDenseCwiseAdd"),
-    samples=_sample(lambda a, b: a * b, normal(3, 1)),
+    samples=sparse_sample(lambda a, b: a * b, normal(3, 1)),
 )
 def sparse_elementwise_via_gather(
     indices: tf.Tensor, values: tf.Tensor, shape: tf.Tensor, dense: tf.Tensor, *, node: Node
@@ -61,7 +49,7 @@ def sparse_elementwise_via_gather(
     return values * other if node.type.endswith("Mul") else values + other
 
 
-@tfrewrite.rule(("SparseReduceSum", "SparseReduceMax"), samples=_sample(lambda a: tf.sparse.reduce_max(a, 1)))
+@tfrewrite.rule(("SparseReduceSum", "SparseReduceMax"), samples=sparse_sample(lambda a: tf.sparse.reduce_max(a, 1)))
 def sparse_reduce_via_segments(
     indices: tf.Tensor, values: tf.Tensor, shape: tf.Tensor, axes: tf.Tensor, *, keep_dims: bool, node: Node
 ) -> tf.Tensor:
@@ -75,7 +63,7 @@ def sparse_reduce_via_segments(
     return tf.reshape(result, [size if i in kept else 1 for i, size in enumerate(sizes) if keep_dims or i in kept])
 
 
-@tfrewrite.rule("SparseReshape", samples=_sample(lambda a: tf.sparse.reshape(a, [-1, 2, 3])))
+@tfrewrite.rule("SparseReshape", samples=sparse_sample(lambda a: tf.sparse.reshape(a, [-1, 2, 3])))
 def sparse_reshape_via_division(indices: tf.Tensor, shape: tf.Tensor, new_shape: tf.Tensor) -> list[tf.Tensor]:
     """Flattens each index, and divides it by the new sizes."""
     old, new = (tf.unstack(sizes, len(sizes_in(sizes))) for sizes in (shape, new_shape))
@@ -85,27 +73,18 @@ def sparse_reshape_via_division(indices: tf.Tensor, shape: tf.Tensor, new_shape:
     return [tf.transpose(tf.unravel_index(places, tf.maximum(tf.stack(new), 1))), tf.stack(new)]
 
 
-def _row_major_order(indices: tf.Tensor, rank: int) -> tf.Tensor:
-    """A stable sort for each axis, because a flat position may not fit into int32."""
-    columns, count = tf.unstack(tf.cast(indices, tf.int32), rank, 1), dims(indices)[0]
-    order = tf.math.top_k(-columns[-1], count).indices
-    for column in columns[-2::-1]:
-        order = tf.gather(order, tf.math.top_k(-tf.gather(column, order), count).indices)
-    return order
-
-
-@tfrewrite.rule("SparseReorder", samples=_sample(tf.sparse.transpose))
+@tfrewrite.rule("SparseReorder", samples=sparse_sample(tf.sparse.transpose))
 def sparse_reorder_via_sort(indices: tf.Tensor, values: tf.Tensor, shape: tf.Tensor) -> list[tf.Tensor]:
     """Sorts the entries by one axis after another."""
-    order = _row_major_order(indices, len(sizes_in(shape)))
+    order = row_major_order(indices, len(sizes_in(shape)))
     return [tf.gather(indices, order), tf.gather(values, order)]
 
 
-@tfrewrite.rule("SparseSoftmax", samples=_sample(tf.sparse.softmax))
+@tfrewrite.rule("SparseSoftmax", samples=sparse_sample(tf.sparse.softmax))
 def sparse_softmax_via_segments(indices: tf.Tensor, values: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
     """Takes each row's largest value and sum by segment. As in the op, the result is in row-major order."""
     sizes = sizes_in(shape)
-    order, count = _row_major_order(indices, len(sizes)), product(sizes[:-1])
+    order, count = row_major_order(indices, len(sizes)), product(sizes[:-1])
     ids = tf.gather(flat_places(indices, sizes, range(len(sizes) - 1)), order)
 
     def softmax(values: tf.Tensor) -> tf.Tensor:
@@ -118,7 +97,9 @@ def sparse_softmax_via_segments(indices: tf.Tensor, values: tf.Tensor, shape: tf
     )
 
 
-@tfrewrite.rule("SparseFillEmptyRows", samples=_sample(lambda a: tf.sparse.fill_empty_rows(a, 7.0), targets="tflite"))
+@tfrewrite.rule(
+    "SparseFillEmptyRows", samples=sparse_sample(lambda a: tf.sparse.fill_empty_rows(a, 7.0), targets="tflite")
+)
 def fill_empty_rows_via_sort(
     indices: tf.Tensor, values: tf.Tensor, shape: tf.Tensor, default: tf.Tensor
 ) -> list[tf.Tensor]:

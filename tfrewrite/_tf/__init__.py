@@ -28,6 +28,8 @@ from tensorflow.python.trackable import base as trackable
 from tensorflow.python.trackable import data_structures
 from tensorflow.python.util import nest
 
+from tfrewrite._tf.folding import fold_constant as fold_constant
+
 AttrValue = attr_value_pb2.AttrValue
 EagerTensor = ops.EagerTensor
 FuncGraph = func_graph.FuncGraph
@@ -181,11 +183,6 @@ def watch(variables: Sequence[tf.Variable]) -> None:
     """Tells the function being traced, and open tapes, that these variables are in use."""
     for variable in variables:
         resource_variable_ops.variable_accessed(variable)
-
-
-def fold_constant(tensor: tf.Tensor) -> np.ndarray | None:
-    value = tensor_util.constant_value(tensor)
-    return tensor_util.try_evaluate_constant(tensor) if value is None else value
 
 
 # Gradients

@@ -24,6 +24,7 @@ _WRITES_A_VARIABLE = Rejection(
     remedy="take the state as an argument and return its new value; for a recurrent layer, use initial_state= and "
     "return_state=True in place of stateful=True",
 )
+_CRASH = Rejection("the converter crashes on several diagonals")
 _SWITCH = Rejection("the converter can't take a switch")
 _LIST = Rejection("the converter can't turn this TensorList into a tensor; it needs a fixed element shape and size")
 _WRITERS = ("Assign", "ResourceApply", "ResourceScatter", "ResourceSparseApply", "ResourceStridedSliceAssign")
@@ -66,6 +67,8 @@ class TFLite(Target):
 
     def survey(self, graph: Graph) -> dict[Node, Rejection]:
         foreseen = {node: rejection for node in graph.walk() if (rejection := _foreseen(node))}
+        if crashing(graph):
+            return foreseen
         # These stop the converter before it names any op.
         writes = [node for node, rejection in foreseen.items() if rejection is _WRITES_A_VARIABLE]
         try:
@@ -145,13 +148,24 @@ class TFLite(Target):
         return self._alone[isolated.key]
 
 
+def crashing(graph: Graph) -> dict[Node, Rejection]:
+    """The converter must not be shown a graph that has any of these."""
+    return {node: _CRASH for node in graph.walk() if _has_several_diagonals(node)}
+
+
 def _foreseen(node: Node) -> Rejection | None:
     """What is known without the converter, which would not name the node."""
     if node.type.startswith(_WRITERS) and _holds(node, tf.resource):
         return _WRITES_A_VARIABLE
+    if _has_several_diagonals(node):
+        return _CRASH
     if node.type in ("Case", "StatelessCase"):
         return _SWITCH
     return known_fault(node, "TFLITE")
+
+
+def _has_several_diagonals(node: Node) -> bool:
+    return node.type in ("MatrixDiagV2", "MatrixDiagV3") and node.inputs[1].shape.num_elements() != 1
 
 
 def _holds(node: Node, dtype: tf.DType) -> bool:

@@ -17,7 +17,7 @@ from tfrewrite.engine.site import Isolated, Site
 from tfrewrite.targets import float16_range, tflite_gpu_runtime, tflite_gpu_table
 from tfrewrite.targets.base import TargetError
 from tfrewrite.targets.faults import known_fault
-from tfrewrite.targets.tflite import ConversionError, TFLite
+from tfrewrite.targets.tflite import ConversionError, TFLite, crashing
 from tfrewrite.targets.tflite_gpu_origins import Numbered, Origins, is_like
 from tfrewrite.targets.tflite_gpu_runtime import Delegated
 
@@ -55,7 +55,8 @@ class TFLiteGpu(TFLite):
         if _has_open_inputs(graph):
             return super().survey(graph)  # The rest can't be judged, and `rejects_signature` says so.
         known = {node: obstacle for node in graph.walk() if (obstacle := self._known_obstacle(node))}
-        if any(node.type in LOOPS for node in known):
+        known.update(crashing(graph))
+        if any(node.type in LOOPS for node in known) or crashing(graph):
             # What the converter makes of the other ops will be known only once these are gone.
             return known
         try:

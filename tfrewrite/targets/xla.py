@@ -106,7 +106,7 @@ def registered_kernels(op_type: str, device: str) -> Kernels:
 
 
 def _with_remedy_for_strings(node: Node, rejection: Rejection) -> Rejection:
-    if rejection.remedy or all(value.dtype != tf.string for value in (*node.inputs, *node.outputs)):
+    if rejection.remedy or not node.outputs or all(value.dtype != tf.string for value in (*node.inputs, *node.outputs)):
         return rejection
     remedy = "XLA has no strings: move this step into the tf.data pipeline, with dataset.map, and pass on numbers"
     return dataclasses.replace(rejection, remedy=remedy)
