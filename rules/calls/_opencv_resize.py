@@ -44,7 +44,7 @@ def resize(pixels: tf.Tensor, rows: Axis, columns: Axis, method: int) -> tf.Tens
         picked = tf.gather(pixels, rows.inside(tf.floor(rows.positions * rows.step)))
         return tf.gather(picked, columns.inside(tf.floor(columns.positions * columns.step)), axis=1)
     if method == LINEAR:
-        return _linear(pixels, *(_centred(axis) for axis in (rows, columns)), rows, columns)
+        return _linear(pixels, _centred(rows), _centred(columns), rows, columns)
     if pixels.dtype.is_integer:
         inexact(1, "cv2.resize with INTER_AREA, INTER_CUBIC or INTER_LANCZOS4")
     if method != AREA:
@@ -68,12 +68,14 @@ def _straddled(axis: Axis) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.cast(first, tf.float32), tf.where(beyond <= 0, 0.0, beyond - tf.floor(beyond))
 
 
+def _two_taps(axis: Axis, first: tf.Tensor, beyond: tf.Tensor) -> Taps:
+    return axis.inside(first[:, None] + [0.0, 1.0]), tf.stack([1 - beyond, beyond], 1)
+
+
 def _linear(pixels: tf.Tensor, down: Any, across: Any, rows: Axis, columns: Axis) -> tf.Tensor:
     at_edge = (across[0] < 0) | (across[0] >= tf.cast(columns.old - 1, tf.float32))
-    (row_taps, row_weights), (column_taps, column_weights) = (
-        (axis.inside(first[:, None] + [0.0, 1.0]), tf.stack([1 - beyond, beyond], 1))
-        for axis, first, beyond in ((rows, *down), (columns, across[0], tf.where(at_edge, 0.0, across[1])))
-    )
+    row_taps, row_weights = _two_taps(rows, down[0], down[1])
+    column_taps, column_weights = _two_taps(columns, across[0], tf.where(at_edge, 0.0, across[1]))
     if pixels.dtype != tf.uint8:
         if pixels.dtype.is_integer:
             inexact(1, "cv2.resize of 16-bit images")

@@ -211,13 +211,13 @@ def _triangle(n: Any, m: Any, k: Any, upper: bool) -> tf.Tensor:
 @numpy("triu")
 def numpy_triu(m: Any, k: Any = 0) -> tf.Tensor:
     m = asarray(m)
-    return tf.where(_triangle(*(dims(m) * 2)[-2:], k, True), m, tf.zeros([], m.dtype))
+    return tf.where(_triangle((dims(m) * 2)[-2], dims(m)[-1], k, True), m, tf.zeros([], m.dtype))
 
 
 @numpy("tril")
 def numpy_tril(m: Any, k: Any = 0) -> tf.Tensor:
     m = asarray(m)
-    return tf.where(_triangle(*(dims(m) * 2)[-2:], k, False), m, tf.zeros([], m.dtype))
+    return tf.where(_triangle((dims(m) * 2)[-2], dims(m)[-1], k, False), m, tf.zeros([], m.dtype))
 
 
 @numpy("triu_indices")
@@ -232,12 +232,12 @@ def numpy_tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
 
 @numpy("triu_indices_from")
 def numpy_triu_indices_from(arr: Any, k: Any = 0) -> Any:
-    return nonzero(_triangle(*dims(arr), k, True))
+    return nonzero(_triangle(dims(arr)[0], dims(arr)[1], k, True))
 
 
 @numpy("tril_indices_from")
 def numpy_tril_indices_from(arr: Any, k: Any = 0) -> Any:
-    return nonzero(_triangle(*dims(arr), k, False))
+    return nonzero(_triangle(dims(arr)[0], dims(arr)[1], k, False))
 
 
 @numpy("diagonal")

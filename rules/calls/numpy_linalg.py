@@ -277,7 +277,7 @@ for _kind in ("fft", "ifft", "rfft", "irfft"):
     define(globals(), f"numpy.fft.{_kind}", functools.partial(_transform, _kind))
     define(globals(), f"numpy.fft.{_kind}2", _transforms(_kind, (-2, -1)))
     define(globals(), f"numpy.fft.{_kind}n", _transforms(_kind, None))
-for _name, _function in {
+_OTHERS: dict[str, Function] = {
     "fft.fftshift": _shift(1),
     "fft.ifftshift": _shift(-1),
     "fft.fftfreq": _frequencies(False),
@@ -292,5 +292,6 @@ for _name, _function in {
     "linalg.eigvalsh": lambda a: tf.math.real(tf.linalg.eigvalsh(floating(a))),
     "linalg.cond": lambda x: numpy_norm(x, 2, (-2, -1)) / numpy_norm(x, -2, (-2, -1)),
     "linalg.multi_dot": lambda arrays: functools.reduce(numpy_dot, arrays),
-}.items():
+}
+for _name, _function in _OTHERS.items():
     define(globals(), f"numpy.{_name}", _function)

@@ -230,9 +230,15 @@ _SHARED: dict[str, Function] = {
     "permutation": permutation,
     "shuffle": permutation,
 }
+
+
+def _random_sample(size: Any = None) -> Any:
+    return uniform(size=size)
+
+
 _LEGACY: dict[str, Function] = {
     **_SHARED,
-    "random_sample": lambda size=None: uniform(size=size),
+    "random_sample": _random_sample,
     "rand": lambda *shape: uniform(size=shape),
     "randn": lambda *shape: normal(size=shape),
     "randint": randint,

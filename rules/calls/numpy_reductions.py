@@ -199,7 +199,7 @@ for _name, _same in dict(
     add="sum", multiply="prod", maximum="max", minimum="min", logical_and="all", logical_or="any"
 ).items():
     define(globals(), f"numpy.{_name}.reduce", _on_first_axis(REDUCTIONS[_same]), masked=True)
-for _name, _function in {
+_OTHERS: dict[str, Function] = {
     "numpy.maximum.accumulate": _running_extreme(True),
     "numpy.minimum.accumulate": _running_extreme(False),
     "numpy.add.accumulate": lambda array, axis=0: REDUCTIONS["cumsum"](array, axis),
@@ -210,7 +210,8 @@ for _name, _function in {
     "statistics.stdev": lambda data: REDUCTIONS["std"](data, ddof=1),
     "statistics.pstdev": lambda data: REDUCTIONS["std"](data),
     "statistics.variance": lambda data: REDUCTIONS["var"](data, ddof=1),
-}.items():
+}
+for _name, _function in _OTHERS.items():
     define(globals(), _name, _function, masked=True)
 
 

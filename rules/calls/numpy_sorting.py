@@ -206,9 +206,12 @@ def _among(ar1: Any, ar2: Any, invert: bool) -> Masked:
     return Masked(distinct.values, distinct.mask & numpy_isin(distinct.values, ar2, invert=invert))
 
 
-define(
-    globals(), "numpy.intersect1d", lambda ar1, ar2: _among(*promoted(asarray(ar1), asarray(ar2)), False), masked=True
-)
+@numpy("intersect1d", masked=True)
+def numpy_intersect1d(ar1: Any, ar2: Any) -> Masked:
+    first, second = promoted(asarray(ar1), asarray(ar2))
+    return _among(first, second, False)
+
+
 define(globals(), "numpy.setdiff1d", lambda ar1, ar2: _among(ar1, ar2, True), masked=True)
 define(globals(), "numpy.union1d", lambda ar1, ar2: numpy_unique(numpy_concatenate([ar1, ar2], None)), masked=True)
 

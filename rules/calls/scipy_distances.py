@@ -182,7 +182,9 @@ def _of_two_vectors(metric: str) -> Any:
         if not u.dtype == v.dtype == tf.float32 or any(type(x) not in (int, float) for x in (*args, *kwargs.values())):
             return distance
         # Some metrics stay in float32.
-        probe = getattr(library("scipy.spatial.distance"), metric)(*np.float32([[1, 2], [2, 1]]), *args, **kwargs)
+        probe = getattr(library("scipy.spatial.distance"), metric)(
+            *np.array([[1, 2], [2, 1]], "float32"), *args, **kwargs
+        )
         return tf.cast(distance, np.asarray(probe).dtype)
 
     translation.__name__, translation.__doc__ = f"{metric}_distance", "Of two vectors."

@@ -29,7 +29,7 @@ def _ranked(
         rejected("it needs a `size` or a `footprint`")
     elif separable:
         each = (per_axis(v, len(axes)) for v in (known(size, "size"), known(origin, "origin"), mode))
-        windows = [(box(int(width)), [axis], *rest) for axis, width, *rest in zip(axes, *each)]
+        windows = [(box(int(width)), [axis], shift, edge) for axis, width, shift, edge in zip(axes, *each)]
     else:
         windows = [(box(per_axis(known(size, "size"), len(axes))), axes, origin, mode)]
     for window in windows:

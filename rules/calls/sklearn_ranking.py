@@ -134,7 +134,9 @@ def roc_auc_score(
         positive = tf.equal(truth, two_classes(truth)[1])
         return _roc_areas(positive[None], vector(batch.other)[None], batch.weight, limit)[0]
     if _is_multilabel(batch):
-        return _over_columns(lambda *problems: _roc_areas(*problems, limit), _multilabel(batch), batch, average)
+        return _over_columns(
+            lambda y, scores, weight: _roc_areas(y, scores, weight, limit), _multilabel(batch), batch, average
+        )
     columns = _classes(batch, labels)
     if multi_class == "raise" or limit != 1 or average == "samples":
         rejected("several classes need multi_class='ovr' or 'ovo', no `max_fpr`, and another average than 'samples'")

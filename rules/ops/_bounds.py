@@ -63,7 +63,7 @@ def _is_flag(x: tf.Tensor) -> bool:
 def _lengths_behind(ends: tf.Tensor, starts: tf.Tensor) -> tf.Tensor | None:
     """For `splits[1:] - splits[:-1]`, the lengths of which a ragged tensor made these row splits."""
     splits = source(ends, "StridedSlice")
-    if splits is None or splits is not source(starts, "StridedSlice") or splits.op.type != "ConcatV2":
+    if splits is None or splits.op.type != "ConcatV2" or id(splits) != id(source(starts, "StridedSlice")):
         return None
     cuts = [[tf.get_static_value(bound) for bound in x.op.inputs[1:]] for x in (ends, starts)]
     first, sums, *axis = splits.op.inputs

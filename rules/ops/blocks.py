@@ -1,4 +1,4 @@
-"""Moves between space and batch, on which dilated 3-D convolutions rest, for any number of axes."""
+"""The move from space to batch, on which dilated 3-D convolutions rest, for any number of axes."""
 
 from typing import Any
 
@@ -23,8 +23,12 @@ def _to_batch(x: tf.Tensor) -> tf.Tensor:
 
 
 @tfrewrite.rule("SpaceToBatchND", samples=[Sample(_to_batch, normal(2, 3, 2, 4, 2), targets="tflite")])
-def space_to_batch_via_transposes(x: tf.Tensor, block_shape: tf.Tensor, paddings: tf.Tensor) -> tf.Tensor:
+def space_to_batch_via_transposes(
+    x: tf.Tensor, block_shape: tf.Tensor, paddings: tf.Tensor, *, target: str
+) -> tf.Tensor:
     """Pads each axis, splits it, and moves its position in the block before the batch."""
+    if target == "tflite-gpu":
+        raise tfrewrite.Decline("the GPU delegate has a rule of its own")
     blocks = constant(block_shape, "block_shape").tolist()
     for axis, block, margin in reversed(list(zip(range(1, 9), blocks, _margins(paddings, len(blocks))))):
         shape = dims(x)
@@ -32,21 +36,4 @@ def space_to_batch_via_transposes(x: tf.Tensor, block_shape: tf.Tensor, paddings
         length = (shape[axis] + margin[0] + margin[1]) // block
         moved = tf.transpose(tf.reshape(view, [dims(view)[0], length, block, -1]), [2, 0, 1, 3])
         x = tf.reshape(moved, [block * shape[0], *shape[1:axis], length, *shape[axis + 1 :]])
-    return x
-
-
-def _to_space(x: tf.Tensor) -> tf.Tensor:
-    return tf.batch_to_space(x, [2, 2, 3], _MARGINS)
-
-
-@tfrewrite.rule("BatchToSpaceND", samples=[Sample(_to_space, normal(12, 2, 1, 2, 2), targets="tflite-gpu")])
-def batch_to_space_via_transposes(x: tf.Tensor, block_shape: tf.Tensor, crops: tf.Tensor) -> tf.Tensor:
-    """Takes each axis's position in the block from the batch, and crops."""
-    blocks = constant(block_shape, "block_shape").tolist()
-    for axis, block, (before, after) in zip(range(1, 9), blocks, _margins(crops, len(blocks))):
-        shape = dims(x)
-        leading, length = [shape[0] // block, *shape[1:axis]], shape[axis] * block
-        moved = tf.transpose(tf.reshape(x, [block, tf.reduce_prod(leading), shape[axis], -1]), [1, 2, 0, 3])
-        view = tf.reshape(moved, [tf.reduce_prod(leading), length, -1])[:, before : length - after]
-        x = tf.reshape(view, [*leading, length - before - after, *shape[axis + 1 :]])
     return x

@@ -47,7 +47,7 @@ def diagonals_via_gather(x: tf.Tensor, k: Any = 0, padding: Any = 0, *, align: s
 )
 def set_diagonals_via_select(x: tf.Tensor, diagonals: tf.Tensor, k: Any = 0, *, align: str = "LEFT_LEFT") -> tf.Tensor:
     """Spreads the diagonals over the matrix, and selects them inside their band."""
-    return _Band(k, *dims(x)[-2:], align).written(diagonals, x)
+    return _Band(k, dims(x)[-2], dims(x)[-1], align).written(diagonals, x)
 
 
 @tfrewrite.rule(

@@ -45,7 +45,12 @@ def integers_widened(*inputs: Any, node: Node) -> list[tf.Tensor]:
     condition = flat[:1] if node.type.startswith("Select") else []
     widened = [tf.cast(x, new_dtype.get(x.dtype, x.dtype)) for x in flat[len(condition) :]]
     if node.type == "GatherV2":
-        return [tf.cast(gather_as_cast(*widened, batch_dims=node.attrs["batch_dims"]), node.outputs[0].dtype)]
+        return [
+            tf.cast(
+                gather_as_cast(widened[0], widened[1], widened[2], batch_dims=node.attrs["batch_dims"]),
+                node.outputs[0].dtype,
+            )
+        ]
     return [tf.cast(new, old.dtype) for new, old in zip(emit(node, condition + widened, **wider), node.outputs)]
 
 

@@ -34,7 +34,7 @@ def einsum_via_matmul(inputs: list[tf.Tensor], *, equation: str) -> tf.Tensor:
     wanted = _labels(result, len(result.replace("...", "")) + spread)
     needs = [wanted + labels for _, labels in operands][::-1] if len(operands) == 2 else [wanted]
     operands = [_summed(_without_repeats(operand), needed) for operand, needed in zip(operands, needs)]
-    return _with_repeats(_product(*operands, wanted) if len(operands) == 2 else operands[0], wanted)
+    return _with_repeats(_product(operands[0], operands[1], wanted) if len(operands) == 2 else operands[0], wanted)
 
 
 def _labels(term: str, rank: int) -> list[str]:

@@ -77,7 +77,7 @@ def _restores_masked_shape(node: Node) -> bool:
 @lowering(
     when=_restores_masked_shape,
     targets="xla",
-    samples=[Sample(_fixed_weights, np.float32([0.4, -1.3, -0.2, 0.8]), targets="xla")],
+    samples=[Sample(_fixed_weights, np.array([0.4, -1.3, -0.2, 0.8], "float32"), targets="xla")],
 )
 def mask_at_implied_size(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor] | None:
     """Gives `tf.boolean_mask` a fixed size where its result is combined with a tensor of that size."""
@@ -123,7 +123,8 @@ def _padded_rows(x: tf.Tensor, splits: tf.Tensor) -> tf.Tensor:
 
 
 @tfrewrite.rule(
-    "RaggedTensorToTensor", samples=[Sample(_padded_rows, _VALUES, np.int32([0, 0, 3]), targets=["tpu", "tflite"])]
+    "RaggedTensorToTensor",
+    samples=[Sample(_padded_rows, _VALUES, np.array([0, 0, 3], "int32"), targets=["tpu", "tflite"])],
 )
 def dense_via_gather(
     shape: tf.Tensor,

@@ -43,7 +43,7 @@ class _Stream:
 
 
 @tfrewrite.rule(
-    "RandomGamma", samples=[Sample(lambda a: tf.random.gamma([50], a), np.float32([0.4, 3.5]), targets="tpu")]
+    "RandomGamma", samples=[Sample(lambda a: tf.random.gamma([50], a), np.array([0.4, 3.5], "float32"), targets="tpu")]
 )
 def gamma_via_rejection(shape: tf.Tensor, alpha: tf.Tensor) -> tf.Tensor:
     """Draws by Marsaglia and Tsang's method."""
@@ -54,7 +54,7 @@ def _seeded_gamma(seed: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.StatelessRandomGammaV2(shape=[50, 2], seed=seed, alpha=[0.4, 3.5])
 
 
-@tfrewrite.rule("StatelessRandomGammaV2", samples=[Sample(_seeded_gamma, np.int32([1, 2]), targets="tpu")])
+@tfrewrite.rule("StatelessRandomGammaV2", samples=[Sample(_seeded_gamma, np.array([1, 2], "int32"), targets="tpu")])
 def seeded_gamma_via_rejection(shape: tf.Tensor, seed: tf.Tensor, alpha: tf.Tensor) -> tf.Tensor:
     """Draws by Marsaglia and Tsang's method, from stateless uniform and normal numbers."""
     return _gamma(alpha, _Stream(_sizes(shape), alpha.dtype, seed))
@@ -62,7 +62,7 @@ def seeded_gamma_via_rejection(shape: tf.Tensor, seed: tf.Tensor, alpha: tf.Tens
 
 @tfrewrite.rule(
     "StatelessRandomGammaV3",
-    samples=[Sample(lambda seed: tf.random.stateless_gamma([50], seed, 0.4), np.int32([1, 2]), targets="tpu")],
+    samples=[Sample(lambda seed: tf.random.stateless_gamma([50], seed, 0.4), np.array([1, 2], "int32"), targets="tpu")],
 )
 def keyed_gamma_via_rejection(
     shape: tf.Tensor, key: tf.Tensor, counter: tf.Tensor, alg: tf.Tensor, alpha: tf.Tensor
@@ -74,7 +74,7 @@ def keyed_gamma_via_rejection(
 
 @tfrewrite.rule(
     ["RandomPoisson", "RandomPoissonV2"],
-    samples=[Sample(lambda rate: tf.random.poisson([50], rate), np.float32([0.4, 35.5]), targets="tpu")],
+    samples=[Sample(lambda rate: tf.random.poisson([50], rate), np.array([0.4, 35.5], "float32"), targets="tpu")],
 )
 def poisson_via_rejection(shape: tf.Tensor, rate: tf.Tensor, *, dtype: tf.DType) -> tf.Tensor:
     """Inverts the distribution function for small rates, and uses Hörmann's transformed rejection for the others."""
@@ -83,7 +83,9 @@ def poisson_via_rejection(shape: tf.Tensor, rate: tf.Tensor, *, dtype: tf.DType)
 
 @tfrewrite.rule(
     "StatelessRandomPoisson",
-    samples=[Sample(lambda seed: tf.random.stateless_poisson([50], seed, 4.0), np.int32([1, 2]), targets="tpu")],
+    samples=[
+        Sample(lambda seed: tf.random.stateless_poisson([50], seed, 4.0), np.array([1, 2], "int32"), targets="tpu")
+    ],
 )
 def seeded_poisson_via_rejection(shape: tf.Tensor, seed: tf.Tensor, rate: tf.Tensor, *, dtype: tf.DType) -> tf.Tensor:
     """Draws as `poisson_via_rejection` does, from stateless uniform numbers."""

@@ -98,10 +98,14 @@ def reverse_axis_by_axis(x: tf.Tensor, axes: tf.Tensor) -> tf.Tensor:
 @tfrewrite.rule(["Pad", "PadV2", "MirrorPad"], targets="tflite", samples=_sample(lambda x: tf.pad(x[0], [[1, 0]] * 6)))
 def pad_axis_by_axis(x: tf.Tensor, paddings: tf.Tensor, *value: tf.Tensor, node: Node) -> tf.Tensor:
     """Pads one axis at a time."""
+
+    def padded(widths: tf.Tensor, view: tf.Tensor) -> tf.Tensor:
+        return emit(node, [view, widths, *value])[0]
+
     for axis, (before, after) in enumerate(zip(*[iter(_items(tf.reshape(paddings, [-1]), 2 * len(_high(x))))] * 2)):
         if not (_is(before, 0) and _is(after, 0)):
             widths = tf.convert_to_tensor([[0, 0], [before, after], [0, 0]], paddings.dtype)
-            x = _along(x, axis, lambda view, widths=widths: emit(node, [view, widths, *value])[0])
+            x = _along(x, axis, functools.partial(padded, widths))
     return x
 
 

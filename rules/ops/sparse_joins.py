@@ -14,7 +14,7 @@ def _in_order(indices: list[tf.Tensor], values: list[tf.Tensor], rank: int) -> t
 
 
 def _plus_another(a: tf.SparseTensor) -> tf.SparseTensor:
-    return tf.sparse.add(a, tf.SparseTensor([[0, 3], [1, 1]], np.float32([2, 3]), [3, 4]))
+    return tf.sparse.add(a, tf.SparseTensor([[0, 3], [1, 1]], np.array([2, 3], "float32"), [3, 4]))
 
 
 @tfrewrite.rule("SparseAdd", samples=sparse_sample(_plus_another, targets="tflite"))

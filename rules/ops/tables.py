@@ -38,7 +38,7 @@ def _table() -> tf.lookup.StaticHashTable:
 
 @tfrewrite.rule(
     "LookupTableFindV2",
-    samples=[Sample(lambda keys: _table().lookup(keys), np.int32([7, 8, 900]), targets=("xla", "tflite"))],
+    samples=[Sample(lambda keys: _table().lookup(keys), np.array([7, 8, 900], "int32"), targets=("xla", "tflite"))],
 )
 def table_via_gather(handle: tf.Tensor, wanted: tf.Tensor, default: tf.Tensor) -> tf.Tensor:
     """Builds a static table into the graph: as an array if its keys are close, and else sorted, for a search."""

@@ -17,7 +17,8 @@ _DIAGONALS, _RHS = normal(2, 3, 5), normal(2, 5, 2, seed=1)
 @tfrewrite.rule("TridiagonalMatMul", samples=[Sample(tf.linalg.tridiagonal_matmul, _DIAGONALS, _RHS, targets="tflite")])
 def tridiagonal_product_via_shifts(above: tf.Tensor, main: tf.Tensor, below: tf.Tensor, rhs: tf.Tensor) -> tf.Tensor:
     """Adds three shifted products."""
-    return mx.unstacked(_product(*(mx.transposed(mx.stacked(d)) for d in (above, main, below)), mx.stacked(rhs)), rhs)
+    above, main, below = (mx.transposed(mx.stacked(d)) for d in (above, main, below))
+    return mx.unstacked(_product(above, main, below, mx.stacked(rhs)), rhs)
 
 
 def _product(above: tf.Tensor, main: tf.Tensor, below: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
@@ -54,7 +55,7 @@ def _refined(diagonals: tf.Tensor, rhs: tf.Tensor) -> tf.Tensor:
 
     def step(_: tf.Tensor, x: tf.Tensor, residual: tf.Tensor) -> mx.Tensors:
         x += _solved(diagonals, residual)
-        return x, rhs - _product(*columns, x)
+        return x, rhs - _product(columns[0], columns[1], columns[2], x)
 
     return mx.repeat(2, step, tf.zeros_like(rhs), rhs)[0]
 

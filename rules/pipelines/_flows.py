@@ -86,7 +86,7 @@ class Files(Flow):
     def load(self, index: tf.Tensor) -> tf.Tensor:
         height, width, channels = self.shape
         stored = _decode.read(tf.gather(self._paths, index), alpha=channels == 4)
-        box = _central_box(stored.pixels, height, width) if self.iterator.keep_aspect_ratio else None
+        box = _resample.central_box(stored.pixels, height, width) if self.iterator.keep_aspect_ratio else None
 
         def resized(pixels: tf.Tensor) -> tf.Tensor:
             pixels = _resample.resize(pixels, height, width, self.iterator.interpolation, box)
@@ -141,12 +141,3 @@ def _column(values: Any, name: str) -> tf.Tensor:
         return tf.constant(plain_array(values))
     except (TypeError, ValueError) as error:
         raise Decline(f"{name} is not an array of one dtype and shape: {error}") from None
-
-
-def _central_box(pixels: tf.Tensor, height: int, width: int) -> tuple[tf.Tensor, ...]:
-    """The largest part with the wanted proportions, as (left, top, right, bottom)."""
-    full_height, full_width = tf.shape(pixels)[0], tf.shape(pixels)[1]
-    box_height = tf.minimum(full_height, full_width * height // width)
-    box_width = tf.minimum(full_width, full_height * width // height)
-    left, top = (full_width - box_width) // 2, (full_height - box_height) // 2
-    return left, top, left + box_width, top + box_height

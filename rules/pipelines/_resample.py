@@ -67,6 +67,15 @@ def resize(pixels: tf.Tensor, height: Any, width: Any, method: str, box: Sequenc
     return tf.ensure_shape(result, [tf.get_static_value(height), tf.get_static_value(width), pixels.shape[2]])
 
 
+def central_box(pixels: tf.Tensor, height: Any, width: Any) -> tuple[tf.Tensor, ...]:
+    """The largest part with the wanted proportions, as (left, top, right, bottom)."""
+    full_height, full_width = tf.shape(pixels)[0], tf.shape(pixels)[1]
+    box_height = tf.minimum(full_height, full_width * height // width)
+    box_width = tf.minimum(full_width, full_height * width // height)
+    left, top = (full_width - box_width) // 2, (full_height - box_height) // 2
+    return left, top, left + box_width, top + box_height
+
+
 def _goes_down_first(old_height: tf.Tensor, old_width: tf.Tensor, height: Any, width: Any) -> tf.Tensor:
     """Pillow's releases differ in this, so the installed one is followed."""
     shrinks = height < old_height

@@ -14,7 +14,11 @@ from tfrewrite_rules.pipelines import _evidence
 from tfrewrite_rules.pipelines._flows import Arrays, Files, Flow
 from tfrewrite_rules.pipelines._stages import Stages
 
-_FLOWS = {"NumpyArrayIterator": Arrays, "DirectoryIterator": Files, "DataFrameIterator": Files}
+_FLOWS: dict[str, type[Arrays | Files]] = {
+    "NumpyArrayIterator": Arrays,
+    "DirectoryIterator": Files,
+    "DataFrameIterator": Files,
+}
 _GENERATOR = "ImageDataGenerator"
 # The methods that decide what is in a batch.
 _ITERATOR_METHODS = (

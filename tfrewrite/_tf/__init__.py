@@ -6,16 +6,15 @@ import contextlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
-import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework import attr_value_pb2
 from tensorflow.core.function.polymorphism import function_type
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.autograph.core import ag_ctx
 from tensorflow.python.eager.polymorphic_function import autograph_util
-from tensorflow.python.framework import config, func_graph, kernels, op_def_library, op_def_registry, ops, tensor_util
+from tensorflow.python.framework import config, func_graph, kernels, op_def_library, op_def_registry, ops
 from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 from tensorflow.python.ops import (
     control_flow_ops,
@@ -31,8 +30,8 @@ from tensorflow.python.util import nest
 from tfrewrite._tf.folding import fold_constant as fold_constant
 
 AttrValue = attr_value_pb2.AttrValue
-EagerTensor = ops.EagerTensor
-FuncGraph = func_graph.FuncGraph
+EagerTensor: TypeAlias = ops.EagerTensor
+FuncGraph: TypeAlias = func_graph.FuncGraph
 TrackableReference = trackable.TrackableReference
 TRACKING_WRAPPERS = (data_structures.ListWrapper, data_structures._DictWrapper, data_structures._TupleWrapper)
 flatten_with_paths = nest.flatten_with_tuple_paths
@@ -60,7 +59,7 @@ def xla_context() -> Iterator[None]:
 def outside_traces() -> Iterator[None]:
     """`tf.init_scope`, except that tapes opened inside it record, and outer traces see none of its variables."""
     graph, watched = ops.get_default_graph(), []
-    while isinstance(graph, FuncGraph):
+    while isinstance(graph, func_graph.FuncGraph):
         watched.append((graph, graph._watched_variables))
         graph._watched_variables, graph = type(graph._watched_variables)(), graph.outer_graph
     with tf.init_scope():
@@ -297,7 +296,7 @@ def owns_callback(op: tf.Operation, token: str) -> bool:
         for owner in (graph, *(getattr(function, "_cached_graph", None) for function in graph._functions.values())):
             if any(used is callback for used in getattr(owner, "_py_funcs_used_in_graph", ())):
                 return True
-        graph = graph.outer_graph if isinstance(graph, FuncGraph) else None
+        graph = graph.outer_graph if isinstance(graph, func_graph.FuncGraph) else None
     return False
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 from tensorflow.core.framework import graph_pb2
 from tensorflow.python.data.ops import dataset_ops, ragged_batch_op, structured_function
 from tensorflow.python.data.util import nest, structure
 
-Dataset = tf.data.Dataset
+Dataset: TypeAlias = tf.data.Dataset
 Flat = Callable[..., Sequence[tf.Tensor]]
 flat_specs = structure.get_flat_tensor_specs
 flat_tensors = structure.to_tensor_list
@@ -45,7 +45,7 @@ def serialized(handle: tf.Tensor) -> Any:
 def python_generator(dataset: Dataset) -> tuple[Callable[..., Any], list[Any]] | None:
     """For `Dataset.from_generator`, its callable and that one's arguments."""
     wrappers = dataset._functions()
-    function = wrappers[0]._func if wrappers else None
+    function: Any = wrappers[0]._func if wrappers else None
     if getattr(function, "__qualname__", "") != "_from_generator.<locals>.flat_map_fn":
         return None
     start = inspect.getclosurevars(inspect.getclosurevars(function).nonlocals["get_iterator_id_fn"]).nonlocals

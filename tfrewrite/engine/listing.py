@@ -15,7 +15,7 @@ def listing(nodes: Sequence[Node]) -> str:
     """One op a line. Constants are written where they are used, and inputs are named x0, x1 and so on."""
     names: dict[Value, str] = {}
     inputs: list[Value] = []
-    lines = []
+    lines: list[str] = []
 
     def name(value: Value) -> str:
         if value not in names and value.node is not None and not value.node.inputs:

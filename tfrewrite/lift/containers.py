@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import tensorflow as tf
 
 from tfrewrite.errors import Decline
 from tfrewrite.lift import calls, operators, subscripts, tables, translated
-from tfrewrite.lift.branching import for_each_choice, full_mask, throw
+from tfrewrite.lift.branching import for_each_choice, full_mask, natively, throw
 from tfrewrite.lift.masked import Masked, Padded, asarray, dims
 from tfrewrite.lift.state import run
 from tfrewrite.lift.values import (
@@ -150,8 +151,9 @@ def key(value: Any) -> Any:
 @for_each_choice
 def contains(container: Any, item: Any) -> Any:
     if isinstance(container, str | bytes) or (isinstance(container, Array) and container.rank == 0):
-        plain = isinstance(container, PLAIN) and isinstance(item, PLAIN)
-        return item in container if plain else calls.call(str.__contains__, container, item)
+        if not isinstance(container, Array) and isinstance(item, PLAIN):
+            return natively(operator.contains, container, item)
+        return calls.call(str.__contains__, container, item)
     if isinstance(container, Array):
         return calls.call(bool, calls.call(np.any, operators.compare(container, item, name="Eq")))
     if tables.is_logged(container):

@@ -181,7 +181,8 @@ class EagerCall:
         def translated(*inputs: tf.Tensor) -> Any:
             values = dict(zip(map(id, self._handles), inputs[len(self._tensors) :]))
             before, target = dict(values), context.target if context else "xla"
-            result = translate(self._function, *self._filled(inputs), Kind.TENSOR, target, variables=values)
+            args, kwargs = self._filled(inputs)
+            result = translate(self._function, args, kwargs, Kind.TENSOR, target, variables=values)
             return result, {i: value for i, (key, value) in enumerate(values.items()) if value is not before[key]}
 
         while True:

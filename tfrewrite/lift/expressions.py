@@ -73,7 +73,7 @@ def _call(node: Any, frame: Frame) -> Any:
         return attributes.Super(frame.load("__class__"), frame.load(source.parameters(frame.node)[0]))
     if calls.only_reports(function):
         return None
-    args, kwargs = _entries(node.args, frame), {}
+    args, kwargs = _entries(node.args, frame), dict[str, Any]()
     for keyword in node.keywords:
         value = evaluate(keyword.value, frame)
         kwargs.update(value.get() if keyword.arg is None else {keyword.arg: value})

@@ -36,7 +36,7 @@ class Frame:
         self.handling: list[BaseException] = []
 
     @property
-    def function(self) -> FunctionType:
+    def function(self) -> Any:
         return self.outer.function if isinstance(self.outer, Frame) else self.outer
 
     def variable(self, name: str) -> Variable | None:

@@ -233,15 +233,17 @@ class GraphLoop:
             if full and not growth.conditional:
                 # The buffers have room for one pass even if there is none.
                 passes = None if isinstance(self._stop, int) else tf.cast(self._stop, tf.int32) - self._start
-                block = block.map(
-                    lambda rows, n=passes: rows if n is None else rows[: dims(rows)[0] * tf.minimum(n, 1)]
-                )
+                block = block.map(functools.partial(_unless_none_ran, passes))
             cell.set((block, *cell.get()) if growth.in_front else (*cell.get(), block))
 
 
 def _rows(buffer: tf.Tensor) -> tf.Tensor:
     passes, each, *rest = dims(buffer)
     return tf.reshape(buffer, [passes * each, *rest])
+
+
+def _unless_none_ran(passes: Any, rows: tf.Tensor) -> tf.Tensor:
+    return rows if passes is None else rows[: dims(rows)[0] * tf.minimum(passes, 1)]
 
 
 def _extends(new: tuple[Any, ...], old: tuple[Any, ...]) -> bool:

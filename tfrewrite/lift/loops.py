@@ -62,7 +62,11 @@ def repeat(
             one_pass()
             costly += state.operations > before or costly == MAX_UNROLLED
 
-    catching("break", lambda: (catching("done", passes), otherwise()))
+    def whole() -> None:
+        catching("done", passes)
+        otherwise()
+
+    catching("break", whole)
 
 
 def _counted(items: Items, one_pass: Callable[[Any], None], liveness: Liveness) -> None:

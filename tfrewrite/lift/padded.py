@@ -19,7 +19,7 @@ def broadcast(operands: Sequence[Data]) -> tuple[list[tf.Tensor], list[Any]]:
     """Tensors that broadcast as the operands do, and the sizes of the result."""
     parts = list(map(Padded.of, operands))
     rank = max(len(part.sizes) for part in parts)
-    tensors, sizes = [part.values for part in parts], []
+    tensors, sizes = [part.values for part in parts], list[Any]()
     for axis in range(-rank, 0):
         long = [i for i, part in enumerate(parts) if len(part.sizes) >= -axis and not _is_one(part, axis)]
         varying = {id(size): size for i in long if (size := parts[i].sizes[axis]) is not None}

@@ -193,22 +193,19 @@ def _checked(function: Handler) -> Handler:
     return call
 
 
-_HANDLERS: dict[str, Handler] = {
-    name: _checked(function)
-    for function, names in {
-        _elementwise: "where clip round around nan_to_num isclose copy zeros_like ones_like full_like",
-        _converted: "array asarray",
-        _filled: "zeros ones empty full",
-        _reduced: "sum prod mean var std max min amax amin any all count_nonzero nansum nanmean nanstd nanmax nanmin",
-        _position: "argmax argmin",
-        _flattened: "ravel median percentile quantile ptp unique",
-        _on_true_values: "nonzero argwhere",
-        _transposed: "transpose",
-        _expanded: "expand_dims",
-        _diagonal: "diag diagonal trace",
-        _product: "dot matmul outer",
-        _between_rows: "scipy.spatial.distance.cdist",
-        _assignment: "scipy.optimize.linear_sum_assignment",
-    }.items()
-    for name in names.split()
+_CALLS: dict[Handler, str] = {
+    _elementwise: "where clip round around nan_to_num isclose copy zeros_like ones_like full_like",
+    _converted: "array asarray",
+    _filled: "zeros ones empty full",
+    _reduced: "sum prod mean var std max min amax amin any all count_nonzero nansum nanmean nanstd nanmax nanmin",
+    _position: "argmax argmin",
+    _flattened: "ravel median percentile quantile ptp unique",
+    _on_true_values: "nonzero argwhere",
+    _transposed: "transpose",
+    _expanded: "expand_dims",
+    _diagonal: "diag diagonal trace",
+    _product: "dot matmul outer",
+    _between_rows: "scipy.spatial.distance.cdist",
+    _assignment: "scipy.optimize.linear_sum_assignment",
 }
+_HANDLERS = {name: _checked(function) for function, names in _CALLS.items() for name in names.split()}

@@ -178,9 +178,14 @@ def _try(node: Any, frame: Frame) -> None:
     leaving = taken(since, "return", "break", "continue", "raise") if node.finalbody else []
     for path in leaving:
         state.resume(path)
-        followed(lambda path=path: (block(node.finalbody, frame), leave(path.exit, path.value)))  # type: ignore[misc]
+        followed(functools.partial(_finally, node, frame, path))
     join(ends)
     block(node.finalbody, frame)
+
+
+def _finally(node: Any, frame: Frame, path: Any) -> None:
+    block(node.finalbody, frame)
+    leave(path.exit, path.value)
 
 
 def _guarded(kinds: list[Any], code: Callable[[], None]) -> list[Any]:

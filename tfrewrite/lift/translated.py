@@ -79,7 +79,9 @@ def call(
     if args and isinstance(args[0], StandIn) and getattr(function, "__name__", "") in _own_functions(args[0]):
         return call_own(getattr(args[0].value, _own_functions(args[0])[function.__name__]), args[1:], kwargs)
     args = [as_array(arg) if isinstance(arg, StandIn) and hasattr(arg.value, "as_array") else arg for arg in args]
-    attempts = [functools.partial(_translated, name, function, each, first, args, kwargs) for each in translations]
+    attempts: list[Callable[[], Any]] = [
+        functools.partial(_translated, name, function, each, first, args, kwargs) for each in translations
+    ]
     if not run().dynamic_shapes and (handler := padded_calls.handler(name, function)):
         with_padding = lambda: _sharing(name, function, args, kwargs, handler(function, *args, **kwargs))
         if padded_calls.is_needed(name, args):
@@ -222,7 +224,8 @@ def _into(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
 def _case_by_case(function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str) -> Any:
     """Where a translation needs a constant, and the argument has few possible values, one call for each."""
-    for place, value in (*enumerate(args), *kwargs.items()):
+    given: dict[int | str, Any] = dict((*enumerate(args), *kwargs.items()))
+    for place, value in given.items():
         if isinstance(value, Array) and value.rank == 0 and (value.dtype.is_integer or value.dtype == tf.bool):
             low, high = bounds.interval(asarray(value.read()))
             if high - low < _MAX_CASES:

@@ -238,7 +238,7 @@ def data_of(value: Any) -> Data:
 def wrap(data: Data, kind: Kind = Kind.NUMPY) -> Any:
     """The value that holds this data. Python's kind of array is a list."""
     if isinstance(data, np.generic) or (isinstance(data, np.ndarray) and not data.ndim and kind != Kind.TENSOR):
-        return data.item() if kind == Kind.PYTHON else data[()]
+        return data.item() if kind == Kind.PYTHON else np.asarray(data)[()]
     if kind == Kind.PYTHON and static_shape(data):
         data = asarray(data)
         rows, mask = (data.values, data.mask) if isinstance(data, Masked) else (data, None)

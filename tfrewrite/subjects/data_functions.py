@@ -117,10 +117,10 @@ def _mend(session: Session, graph: Graph, examples: Sequence[Sample], name: str)
 def _arguments_of(graph: Graph, examples: Sequence[Sample], token: str) -> list[Sample]:
     """What the callback with this token is given for each example, as far as that can be had without Python."""
     node = next((node for node in graph.nodes if node.type in CALLBACKS and node.attrs["token"] == token), None)
-    before = node and graph.only(node.inputs)
+    before = None if node is None else graph.only(node.inputs)
     if before is None or _calls_python(before):
         return []
-    found, run = [], Sandbox(before).runner()
+    found, run = list[Sample](), Sandbox(before).runner()
     for example in examples:
         with contextlib.suppress(tf.errors.OpError):
             found.append(run(example).outputs)

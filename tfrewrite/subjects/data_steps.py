@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
@@ -14,7 +14,7 @@ from tfrewrite.session import Session
 from tfrewrite.subjects import data_functions, data_generators, data_probe, data_sources
 from tfrewrite.targets.host import NO_PYTHON
 
-Dataset = tf.data.Dataset
+Dataset: TypeAlias = tf.data.Dataset
 
 
 class Rebuilder:

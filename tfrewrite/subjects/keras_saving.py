@@ -48,7 +48,7 @@ def mark(
     }
     vars(twin)[_HISTORY] = History((*(earlier.fixes if earlier else ()), fix), recompile)
     if earlier is None:
-        object.__setattr__(twin, "__class__", _fixed_class(type(twin), keras))
+        object.__setattr__(twin, "__class__", _fixed_class(twin.__class__, keras))
     if isinstance(twin, keras.Model):
         # On the instance, because Keras doesn't compile a loaded model whose class has a `compile` of its own.
         vars(twin)["compile"] = types.MethodType(_compile, twin)

@@ -111,7 +111,7 @@ class Twins:
     def _copy_mutable(self, value: Any) -> Any:
         """Fills the copy through the base class, so that a tracking subclass doesn't track its items again."""
         base: Any = next(b for b in (collections.OrderedDict, dict, list, set) if isinstance(value, b))
-        new = copy.copy(value) if type(value) is collections.defaultdict else base.__new__(type(value))
+        new: Any = copy.copy(value) if type(value) is collections.defaultdict else base.__new__(type(value))
         base.clear(new)
         if base is list:
             list.extend(new, map(self._copy, value))

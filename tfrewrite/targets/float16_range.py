@@ -24,8 +24,8 @@ def warnings(graph: Graph, samples: Sequence[Sample]) -> list[str]:
         return []
 
     class Measuring(Harmless):
-        def run(self, part: Graph, *args: Any, **kwargs: Any) -> list[Any]:
-            outputs = super().run(part, *args, **kwargs)
+        def run(self, part: Graph, arguments: Sequence[Any], handles: Any = None) -> list[Any]:
+            outputs = super().run(part, arguments, handles)
             return [tf.stack([_largest(self.values[value]) for value in values])] if part is graph else outputs
 
     run = Sandbox(graph).runner(Measuring())

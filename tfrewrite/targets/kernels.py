@@ -18,7 +18,8 @@ def missing_kernel(node: Node, kernels: Kernels, device: str) -> Rejection | Non
         return Rejection(f"{device} has no kernel for it")
     refusals = [_refused_dtypes(node, kernel) for kernel in kernels]
     if all(refusals):
-        return Rejection(f"{device} has no kernel for it on {', '.join(min(refusals, key=len))}")
+        fewest = min(refusals, key=len)
+        return Rejection(f"{device} has no kernel for it on {', '.join(fewest)}")
     return None
 
 

@@ -73,7 +73,7 @@ def sweep(sample: Sample, specs: Sequence[tf.TensorSpec]) -> list[Sample]:
     values = np.random.default_rng(2).permutation(values)
     if len(sample) == 1 and specs[0].shape.rank in (None, 1) and not specs[0].shape.is_fully_defined():
         sample = [np.resize(sample[0], values.size)]
-    swept = []
+    swept: list[Sample] = []
     for i, x in enumerate(sample):
         if x.size and is_inexact(x) and x.dtype.kind != "c":
             for start in range(0, values.size, x.size)[:_MAX_SWEEP_RUNS]:

@@ -61,6 +61,10 @@ def check_values(
         passed.notes.append(f"the result is unverified in {target.runtime}, which can't run it here")
     else:
         passed.add(f"{'a run' if random else 'values'} in {target.runtime}", errors)
+        if random:
+            passed.notes.append(
+                f"on {target.name}, random ops may draw other numbers than on a CPU, even from one seed"
+            )
 
 
 def check_runs(pair: Pair, chosen: Sequence[Sample], target: Target, passed: Passed, name: str) -> None:

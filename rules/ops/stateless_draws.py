@@ -1,4 +1,7 @@
-"""`tf.random.stateless_*` for TFLite, with the very numbers that TensorFlow's Philox generator gives on a CPU."""
+"""`tf.random.stateless_*` for TFLite, with the very numbers that TensorFlow's Philox generator gives on a CPU.
+
+It must be tried after `seeds`, which needs to see the ops as they were.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -12,7 +15,7 @@ from tfrewrite_rules._samples import normal
 
 _KEYED = "StatelessRandomGetKeyCounter"
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
-_KEY_STEPS = np.uint32([0x9E3779B9, 0xBB67AE85]).view(np.int32)
+_KEY_STEPS = np.array([0x9E3779B9, 0xBB67AE85], "uint32").view(np.int32)
 _SCRAMBLING_KEY = (0x3EC8F720, 0x02461E29)
 _PHILOX, _AUTOMATIC = 1, 3
 Words = list[tf.Tensor]
@@ -77,7 +80,7 @@ def _noisy(x: tf.Tensor, seed: tf.Tensor) -> Any:
 @lowering(
     when=lambda node: node.type == _KEYED,
     targets="tflite",
-    samples=[Sample(_noisy, normal(2, 3), np.int32([7, -2]), shapes=[[None, 3], [2]])],
+    samples=[Sample(_noisy, normal(2, 3), np.array([7, -2], "int32"), shapes=[[None, 3], [2]])],
 )
 def seeded_draws_via_philox(node: Node, inputs: list[Any]) -> list[Any] | None:
     """Computes the generator in integer arithmetic: uniform and normal float32, and uniform int32."""
