@@ -24,6 +24,7 @@ test-install: $(VENV)/installed
 
 docs: $(VENV)/installed
 	$(BIN)/python docs/generate.py
+	$(BIN)/python docs/picture.py
 
 bench: $(VENV)/installed
 	$(BIN)/python -m benchmarks

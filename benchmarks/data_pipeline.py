@@ -20,6 +20,7 @@ import tensorflow as tf
 from PIL import Image
 
 import tfrewrite
+from benchmarks import _memory
 from benchmarks._page import table
 
 _AUGMENTATION = dict(
@@ -30,7 +31,6 @@ _PHOTO = (500, 375)
 _IMAGES = 320
 _ROUNDS = 3
 _DISTINCT = 50
-_STATUS = Path("/proc/self/status")
 
 
 def measure(pattern: str) -> str:
@@ -44,8 +44,8 @@ def measure(pattern: str) -> str:
         if rows := [(name, *_speeds(source())) for name, source in sources.items() if re.search(pattern, name)]:
             header = ["source", "generator, images/s", "dataset, images/s", "gain", "gain per CPU second"]
             tables.append(table(header, rows))
-        if re.search(pattern, "memory") and _STATUS.exists():
-            rows = [(f"{n:,}", *_memory(_folder(Path(scratch, str(n)), n, _PHOTO))) for n in (1_000, 10_000)]
+        if re.search(pattern, "memory") and _memory.is_known():
+            rows = [(f"{n:,}", *_in_new_process(_folder(Path(scratch, str(n)), n, _PHOTO))) for n in (1_000, 10_000)]
             tables.append(table(["JPEG files of 500×375", "memory after `fix`", "peak during an epoch"], rows))
     return "\n\n".join(tables)
 
@@ -95,19 +95,16 @@ def _timed(epoch: Callable[[], Any]) -> tuple[float, float]:
     return time.perf_counter() - start, time.process_time() - cpu
 
 
-def _memory(folder: Path) -> tuple[str, str]:
+def _in_new_process(folder: Path) -> tuple[str, str]:
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(_epoch_memory, (folder,))
 
 
 def _epoch_memory(folder: Path) -> tuple[str, str]:
     dataset = tfrewrite.fix(_files(folder))
-    Path("/proc/self/clear_refs").write_text("5")  # Sets the peak back to the present size.
-    before = _megabytes("VmRSS")
-    assert sum(len(images) for images, _ in dataset) == dataset.samples
-    return before, _megabytes("VmHWM")
 
+    def epoch() -> None:
+        assert sum(len(images) for images, _ in dataset) == dataset.samples
 
-def _megabytes(field: str) -> str:
-    (kilobytes,) = re.findall(rf"{field}:\s*(\d+)", _STATUS.read_text())
-    return f"{int(kilobytes) / 1024:.0f} MB"
+    size, peak = _memory.size_and_peak(epoch)
+    return f"{size:.0f} MB", f"{peak:.0f} MB"

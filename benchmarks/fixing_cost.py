@@ -9,18 +9,17 @@ import multiprocessing
 import re
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 import tfrewrite
+from benchmarks import _memory
 from benchmarks._page import table
 from benchmarks._timing import duration, least_times
 
 Stage = Callable[[], object]
-_STATUS = Path("/proc/self/status")
 
 
 def measure(pattern: str) -> str:
@@ -94,17 +93,9 @@ def _timed(build: Any, arguments: list[Any], stage: str) -> tuple[float, str]:
     for target in ("tflite", "xla"):
         tfrewrite.fix(tf.cosh, target, inputs=np.ones(2, "float32"))
     run = build(*arguments)[stage]
-    if _STATUS.exists():
-        Path("/proc/self/clear_refs").write_text("5")  # Sets the peak back to the present size.
-    size, start = _megabytes("VmRSS"), time.perf_counter()
-    run()
-    seconds = time.perf_counter() - start
-    return seconds, f"{_megabytes('VmHWM') - size:.0f} MB" if size else "not measured"
-
-
-def _megabytes(field: str) -> float:
-    found = re.search(rf"{field}:\s*(\d+)", _STATUS.read_text()) if _STATUS.exists() else None
-    return int(found[1]) / 1024 if found else 0.0
+    start = time.perf_counter()
+    memory = _memory.rise(run)
+    return time.perf_counter() - start, memory
 
 
 def _unet_step() -> str:

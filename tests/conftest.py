@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -22,6 +23,16 @@ def lib(request):
     tf.random.set_seed(None)
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
+def _quick_garbage_collection():
+    """Tracing makes millions of objects. Left alone, the collector spends minutes on those that earlier tests left."""
+    gc.set_threshold(100_000)
+    gc.freeze()
+    yield
+    gc.collect()
+
+
+@pytest.fixture(scope="session")
 def strategy():
+    """One for all tests: the collective ops of a second one would clash with the first's."""
     return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])

@@ -99,3 +99,21 @@ def test_gamma_draws_in_tflite():
     finally:
         tf.random.set_seed(None)
     assert distance(draws, stats.gamma(0.7)) < 2
+
+
+@pytest.mark.parametrize(
+    "limits, bins",
+    [
+        (np.float32([0, 1]), 256),
+        (np.float32([-0.3, 7.1]), 7),
+        (np.int32([-5, 1000]), 10),
+        (np.float32([1e6, 1e6 + 2]), 9),
+    ],
+)
+def test_a_histogram_counts_values_on_and_beside_its_edges_as_the_kernel_does(limits, bins):
+    edges = np.linspace(*limits.astype("d"), bins + 1).astype(limits.dtype)
+    step = 1 if limits.dtype.kind == "i" else np.spacing(edges)
+    values = np.concatenate([*(edges + k * step for k in range(-2, 3)), [-1e9, 1e9]]).astype(limits.dtype)
+    histogram = lambda x: tf.histogram_fixed_width(x, limits, bins)
+    for target, run in (("xla", under_xla), ("tflite", in_tflite)):
+        assert_close(run(tfrewrite.fix(histogram, target, inputs=values, verify=False), values), histogram(values))

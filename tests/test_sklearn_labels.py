@@ -106,7 +106,7 @@ def test_agreement(name, options):
 def test_confusion_matrix_of_the_classes_present(normalize):
     def views(cm):
         picked = cm[0, -1], cm[-1], cm[:, 0], cm[0, :], cm.T[0], cm.astype("float32").sum(axis=0)
-        return *picked, cm.ravel(), cm.sum(), cm.sum(1), cm.diagonal(), cm.trace(), np.diag(cm), cm.shape[1]
+        return *picked, cm.ravel(), cm.sum(), cm.sum(1), cm.diagonal(), cm.trace(), cm.shape[1]
 
     rng = np.random.default_rng(7)
     for classes in CLASSES:
@@ -115,8 +115,8 @@ def test_confusion_matrix_of_the_classes_present(normalize):
         assert_same(traced(views, matrix), views(expected(metrics.confusion_matrix, y, guess, normalize=normalize)))
     assert traced(matrix.__getitem__, (0, len(classes)))[1]
     assert traced(translation(CONFUSION)(tf.range(33), tf.range(33)).ravel)[1]
-    with pytest.raises(tfrewrite.Decline, match="labels="):
-        tf.convert_to_tensor(matrix)
+    with pytest.raises(tfrewrite.Decline, match="whole array"):
+        np.asarray(matrix)
 
 
 def test_multilabel_agreement_and_tables():

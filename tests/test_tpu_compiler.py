@@ -63,7 +63,7 @@ def test_the_compiler_is_kept_from_the_network(tmp_path, monkeypatch):
 
 def test_a_compiler_that_is_missing_is_an_error_and_no_finding(tmp_path, monkeypatch):
     stand_in(tmp_path, monkeypatch, "echo \"No module named 'jax'\" >&2; exit 1")
-    with pytest.raises(tfrewrite.Error, match=r"No module named 'jax'.*tfrewrite\[tpu-compiler\]"):
+    with pytest.raises(tfrewrite.Error, match=r"No module named 'jax'.*pip install 'jax\[tpu\]'"):
         tfrewrite.check(lambda x: tf.tanh(x), "tpu", inputs=normal(2), tpu_generation="v5e")
 
 

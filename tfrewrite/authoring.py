@@ -168,11 +168,11 @@ class _Call:
             return self._function
         # The result is kept for as long as the instance lives, so it must not keep that alive.
         weak = weakref.WeakMethod(source.function) if inspect.ismethod(source.function) else None
-        strong = None if weak else source.function
+        strong, autograph = None if weak else source.function, source.autograph
 
         def packed(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             function: Any = strong if weak is None else weak()
-            return traceable(function, autograph=source.autograph)(*args, **kwargs)
+            return traceable(function, autograph=autograph)(*args, **kwargs)
 
         packed.__name__ = source.name
         return tf.function(packed, autograph=False, jit_compile=source.jit_compile)

@@ -71,6 +71,10 @@ class Confusion:
     def __len__(self) -> Any:
         return tf.cast(self.classes, tf.int64)
 
+    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
+        """Without this, NumPy would ask for one row after another, without end."""
+        raise Decline("it needs the whole array")
+
     @property
     def T(self) -> Confusion:
         return replace(self, row=self.column, column=self.row)

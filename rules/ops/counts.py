@@ -100,6 +100,20 @@ def _edges(limits: np.ndarray, bins: int) -> np.ndarray:
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)
 
 
+def _bin_of_each(values: tf.Tensor, limits: np.ndarray, bins: int) -> tf.Tensor:
+    edges = _edges(limits, bins)
+    with np.errstate(all="ignore"):
+        low, scale = np.float32(limits[0]), np.float32(bins / (float(limits[1]) - float(limits[0])))
+        # Where float32 places each edge well, it finds the edge next to a value. Only the side is left to decide.
+        well_placed = np.abs((edges.astype("float32") - low) * scale - np.arange(1, bins)) < 0.25
+        resolved = np.spacing(np.abs(limits.astype("float32")).max()) * scale < 0.1
+    if bins < 2 or not (well_placed.all() and resolved):
+        return insertion_points(tf.constant(edges[None]), values[None], after_equals=True)[0]
+    places = tf.clip_by_value((tf.cast(values, tf.float32) - low) * scale - 0.5, 0, bins - 2)
+    nearest = tf.clip_by_value(tf.cast(places, tf.int32), 0, bins - 2)  # The cast of NaN is arbitrary.
+    return nearest + tf.cast(values >= tf.gather(edges, nearest), tf.int32)
+
+
 @tfrewrite.rule(
     "HistogramFixedWidth",
     samples=[Sample(lambda x: tf.histogram_fixed_width(x, [-1.0, 1.0], 5), normal(9), shapes=[[None]], targets="xla")],
@@ -107,11 +121,10 @@ def _edges(limits: np.ndarray, bins: int) -> np.ndarray:
 def histogram_via_segments(
     values: tf.Tensor, value_range: tf.Tensor, nbins: tf.Tensor, *, dtype: tf.DType, target: str
 ) -> tf.Tensor:
-    """Finds each value's bin by a search of the edges, or by division if the range is computed, and counts them."""
+    """Finds bins by a comparison with the nearest edge, or by division if the range is computed, and counts them."""
     values, limits, bins = tf.reshape(values, [-1]), tf.get_static_value(value_range), tf.get_static_value(nbins)
     if limits is not None and bins is not None:
-        ids = insertion_points(tf.constant(_edges(limits, int(bins))[None]), values[None], after_equals=True)[0]
-        return tf.cast(sizes_of(ids, nbins), dtype)
+        return tf.cast(sizes_of(_bin_of_each(values, limits, int(bins)), nbins), dtype)
     real = tf.float64 if target in ("xla", "tpu") else tf.float32
     if real == tf.float32:
         note("bins are computed in float32, so a value within rounding of an edge may be counted on its other side")

@@ -68,6 +68,9 @@ class _Twin:
         self.compiled = keras_training.compile_arguments(original, self.keras)
         pieces = {name: twins.of(self.compiled[name]) for name in _PIECES} if self.compiled else {}
         holders = [*twins.all, *(layers_of(original) if in_place else ())]
+        for holder in holders:
+            if vars(holder).get("_dynamic"):  # tf-keras would run the whole model eagerly for this layer's sake.
+                vars(holder)["_dynamic"] = False
         self.parts = install_parts([twin for twin in holders if not _is_compile_state(twin)], session)
         self.root = next(part for part in self.parts if part.holder is self.layer)
         if self.compiled:
