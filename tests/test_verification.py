@@ -8,6 +8,7 @@ import tensorflow as tf
 from helpers import assert_close, normal, op_types
 
 import tfrewrite
+from tfrewrite.verify import rewrites
 
 X = normal(4, 3)
 IMAGES = normal(4, 4, 4, 1)
@@ -139,3 +140,20 @@ def test_checking_moves_no_generator_and_no_iterator():
     tfrewrite.fix(lambda x: tf.image.resize(x + generator.normal([]), [8, 8], "nearest"), "tpu", inputs=IMAGES)
     tfrewrite.check(lambda x: tf.cosh(x) + tf.cast(next(batches), x.dtype), "tflite", inputs=X)
     assert np.array_equal(generator.state.numpy(), before) and next(batches) == 0
+
+
+def test_a_callback_is_checked_once_for_each_distinct_closure(monkeypatch):
+    checked, check = [], rewrites.check
+    monkeypatch.setattr(rewrites, "check", lambda rewrite, *rest: checked.append(rewrite) or check(rewrite, *rest))
+
+    def layer(x, gain):
+        return tf.ensure_shape(tf.numpy_function(lambda a: np.tanh(a * gain), [x], x.dtype), x.shape)
+
+    def stack(x):
+        for gain in (2, 3) * 4:
+            x = layer(x, gain)
+        return x
+
+    fixed = tfrewrite.fix(stack, "xla", inputs=normal(3), training=False)
+    assert len(checked) == 2
+    assert_close(fixed(normal(3, seed=1)), stack(tf.constant(normal(3, seed=1))))

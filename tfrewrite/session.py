@@ -28,6 +28,7 @@ from tfrewrite.verify import blame, derived, rewrites, whole
 from tfrewrite.verify.compare import Disagreement, Tolerance
 from tfrewrite.verify.guard import random_state_kept
 from tfrewrite.verify.pair import Known, Pair
+from tfrewrite.verify.repeats import Repeats
 from tfrewrite.verify.rewrites import FailsOnTarget, Measurement
 
 T = TypeVar("T")
@@ -90,6 +91,7 @@ class Session:
         self._legality = Legality(target)
         self._mender = Mender(self._legality, registry)
         self._measured: dict[Rewrite, Measurement | None] = {}
+        self._repeats = Repeats()
         self._settling = False
         self.exports: dict[str, Export] = {}
 
@@ -241,6 +243,9 @@ class Session:
         reaching = self._values_reaching(program, outcome, [changes[0] for changes in unchecked.values()])
         hold = True
         for rewrite, changes in unchecked.items():
+            if alike := next(filter(None, map(self._measured.get, self._repeats.earlier(rewrite))), None):
+                self._measured[rewrite] = alike
+                continue
             try:
                 with on_cpu():
                     real = reaching.get(changes[0], [])
