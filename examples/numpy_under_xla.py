@@ -1,6 +1,7 @@
 """A compiled function of unknown rank that calls NumPy."""
 
 import importlib.metadata
+import re
 import sys
 
 import numpy as np
@@ -19,10 +20,10 @@ def sinh(x):
 
 def main() -> None:
     try:
-        sinh(1.0)
+        sinh.experimental_get_compiler_ir(tf.ones(3))(platform_name="TPU" if TARGET == "tpu" else None)
         sys.exit("The original was expected to fail.")
-    except tf.errors.OpError as error:
-        print("Before:", error.message[error.message.find("EagerPyFunc") :].partition("{")[0])
+    except ValueError as error:
+        print("Before:", re.findall(r"No registered '\w+' OpKernel for \w+", str(error))[0])
 
     fixed = tfrewrite.fix(sinh, target=TARGET)
     print(tfrewrite.explain(fixed))

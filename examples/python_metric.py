@@ -1,6 +1,7 @@
 """A Keras model whose metric calls scikit-learn, trained on the breast-cancer data."""
 
 import importlib.metadata
+import re
 import sys
 
 import keras
@@ -28,10 +29,11 @@ def main() -> None:
     model.compile("adam", "binary_crossentropy", metrics=[auroc])
 
     try:
-        tf.function(auroc, jit_compile=True)(y, model(x))
+        compiled = tf.function(auroc, jit_compile=True)
+        compiled.experimental_get_compiler_ir(y, model(x))(platform_name="TPU" if TARGET == "tpu" else None)
         sys.exit("The original was expected to fail.")
-    except tf.errors.OpError as error:
-        print("Before:", error.message[error.message.find("EagerPyFunc") :].partition("{")[0])
+    except ValueError as error:
+        print("Before:", re.findall(r"No registered '\w+' OpKernel for \w+", str(error))[0])
 
     print(tfrewrite.explain(tfrewrite.fix(model, target="tpu")))
 

@@ -30,12 +30,19 @@ def losses(model: keras.Model) -> list[float]:
     return model.fit(images, masks, batch_size=8, epochs=3, shuffle=False, verbose=0).history["loss"]
 
 
-def main() -> None:
+def failure() -> str:
+    if TARGET == "tpu":  # This wheel's TPU lowering has the op, so there is no error to show here.
+        (finding,) = tfrewrite.check(unet(jit_compile=False), TARGET).findings
+        return f"{finding.op}: {finding.reason}"
     try:
         losses(unet(jit_compile=True))
-        sys.exit("The original was expected to fail.")
     except tf.errors.OpError as error:
-        print("Before:", error.message[error.message.find("No registered") :].partition("{")[0])
+        return error.message[error.message.find("No registered") :].partition("{")[0]
+    sys.exit("The original was expected to fail.")
+
+
+def main() -> None:
+    print("Before:", failure())
 
     fixed = tfrewrite.fix(unet(jit_compile=False), target=TARGET)
     print(tfrewrite.explain(fixed))

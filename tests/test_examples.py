@@ -15,7 +15,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
         ("python_metric", "EagerPyFunc"),
         ("numpy_under_xla", "EagerPyFunc"),
         ("image_data_generator", "callback"),
-        ("unet_upsampling", "ResizeNearestNeighborGrad"),
+        ("unet_upsampling", "ResizeNearestNeighbor"),
         ("cosh_in_tflite", "Cosh"),
     ],
 )

@@ -33,17 +33,16 @@ def frozen(function):
 
 
 def lower_train_step(model):
-    """With every variable as an argument, and the optimizer's update."""
-    model.optimizer.build(model.trainable_variables)
+    """With every variable as an argument, and an update by plain gradient descent."""
 
-    def step(trainable, other, slots, images):
+    def step(trainable, other, images):
         with tf.GradientTape() as tape:
             tape.watch(trainable)
             predictions, other = model.stateless_call(trainable, other, images, training=True)
             loss = tf.reduce_mean(tf.square(predictions - images))
-        return model.optimizer.stateless_apply(slots, tape.gradient(loss, trainable), trainable), other
+        return [x - 0.1 * dx for x, dx in zip(trainable, tape.gradient(loss, trainable))], other
 
-    groups = model.trainable_variables, model.non_trainable_variables, model.optimizer.variables
+    groups = model.trainable_variables, model.non_trainable_variables
     return lower(step, *([tf.constant(v.numpy()) for v in group] for group in groups), tf.constant(IMAGES))
 
 

@@ -21,7 +21,7 @@ def mixed(images):
 def upsampler(lib, optimizer="adam"):
     lib.utils.set_random_seed(0)
     layers = [lib.layers.Conv2D(2, 3, strides=2, padding="same"), lib.layers.BatchNormalization()]
-    layers += [lib.layers.UpSampling2D(), lib.layers.Dropout(0.1), lib.layers.Conv2D(3, 1)]
+    layers += [lib.layers.Resizing(4, 4, interpolation="nearest"), lib.layers.Dropout(0.1), lib.layers.Conv2D(3, 1)]
     model = lib.Sequential([lib.Input([4, 4, 3]), *layers])
     model.compile(optimizer, "mse", metrics=["mae"])
     return model

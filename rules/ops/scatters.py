@@ -110,3 +110,14 @@ def variable_scatter_via_assign(handle: tf.Tensor, indices: tf.Tensor, updates: 
 def variable_gather_via_read(handle: tf.Tensor, indices: tf.Tensor, *, dtype: tf.DType) -> tf.Tensor:
     """Reads the variable and gathers from its value."""
     return tf.gather_nd(tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype), indices)
+
+
+def _gathered_in_a_loop(variable: tf.Variable, indices: tf.Tensor) -> tf.Tensor:
+    step = lambda i, total: (i + 1, total + tf.gather(variable, indices[i]))
+    return tf.while_loop(lambda i, _: i < 2, step, [1, tf.gather(variable, indices[0])])[1]
+
+
+@tfrewrite.rule("ResourceGather", samples=[Sample(_on_a_variable(_gathered_in_a_loop), _INDICES, targets="tflite")])
+def gather_from_value(resource: tf.Tensor, indices: tf.Tensor, *, dtype: tf.DType, batch_dims: int) -> tf.Tensor:
+    """Reads the variable, and gathers from its value: for an embedding inside a decoder's loop."""
+    return tf.gather(tf.raw_ops.ReadVariableOp(resource=resource, dtype=dtype), indices, batch_dims=batch_dims)

@@ -106,6 +106,7 @@ class Replay:
             return inputs  # The values now travel in another form, which the gradient was not written for.
         saved: list[Any] = []
 
+        @tf.autograph.experimental.do_not_convert  # Saving a model traces its gradient functions with AutoGraph.
         def gradient(op: tf.Operation, *upstream: tf.Tensor | None) -> Any:
             if isinstance(backward, Exception):
                 raise backward

@@ -12,6 +12,7 @@ from tfrewrite import quiet
 from tfrewrite._tf.converter import no_functions_left_over
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
+from tfrewrite.engine.reading import CALLS
 from tfrewrite.engine.sandbox import Runner, Sandbox, on_cpu
 from tfrewrite.engine.site import Isolated, Site
 from tfrewrite.errors import gist
@@ -25,6 +26,7 @@ _WRITES_A_VARIABLE = Rejection(
     "return_state=True in place of stateful=True",
 )
 _CRASH = Rejection("the converter crashes on several diagonals")
+_GATHER_IN_A_BODY = Rejection("the converter can't freeze a variable that a loop or a branch gathers from")
 _SWITCH = Rejection("the converter can't take a switch")
 _LIST = Rejection("the converter can't turn this TensorList into a tensor; it needs a fixed element shape and size")
 _WRITERS = ("Assign", "ResourceApply", "ResourceScatter", "ResourceSparseApply", "ResourceStridedSliceAssign")
@@ -67,7 +69,8 @@ class TFLite(Target):
 
     def survey(self, graph: Graph) -> dict[Node, Rejection]:
         foreseen = {node: rejection for node in graph.walk() if (rejection := _foreseen(node))}
-        if crashing(graph):
+        foreseen.update(dict.fromkeys(_gathers_in_bodies(graph), _GATHER_IN_A_BODY))
+        if crashing(graph) or _GATHER_IN_A_BODY in foreseen.values():
             return foreseen
         # These stop the converter before it names any op.
         writes = [node for node, rejection in foreseen.items() if rejection is _WRITES_A_VARIABLE]
@@ -162,6 +165,11 @@ def _foreseen(node: Node) -> Rejection | None:
     if node.type in ("Case", "StatelessCase"):
         return _SWITCH
     return known_fault(node, "TFLITE")
+
+
+def _gathers_in_bodies(graph: Graph) -> list[Node]:
+    bodies = (body for node in graph.walk() if node.type not in CALLS for body in node.bodies)
+    return [node for body in bodies for node in body.walk() if node.type == "ResourceGather"]
 
 
 def _has_several_diagonals(node: Node) -> bool:

@@ -38,5 +38,6 @@ def _parts(function: Any) -> list[Any]:
     if isinstance(function, types.FunctionType) and not function.__kwdefaults__:
         with contextlib.suppress(ValueError):  # An empty cell.
             cells = [cell.cell_contents for cell in function.__closure__ or ()]
+            cells = [x for x in cells if type(x).__name__ != "FunctionScope"]  # AutoGraph's, and new at each call.
             return [function.__code__, function.__globals__, *(function.__defaults__ or ()), *cells]
     return [function]
