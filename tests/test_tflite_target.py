@@ -86,3 +86,24 @@ def test_a_quantising_spec_is_checked_in_float(spec):
         del options["representative_dataset"]
     report = tfrewrite.explain(tfrewrite.to_tflite(lambda x: tf.asinh(x @ kernel), (x,), spec, **options))
     assert report.findings[0].max_error < 1e-5 < report.quantization_error
+
+
+def test_a_constant_stays_on_the_left_of_a_transposed_operand():
+    weights = tf.Variable(normal(4, 2))
+
+    def function(x):
+        turned = [tf.transpose(x * k) for k in range(1, 8)]
+        return (
+            weights - turned[0],
+            tf.math.reciprocal(turned[1]),
+            1 - tf.tanh(turned[2]),
+            1 + -turned[3],
+            turned[4] * 0 - turned[5] * 0.5,
+            3 - tf.transpose(tf.cast(x * 9, tf.int32)),
+            1 - tf.einsum("ab,bc->ca", x, weights),
+            1 - tf.matmul(normal(3, 4), x, transpose_b=True),
+            tf.signal.irfft2d(tf.signal.rfft2d(x) * 0.5j),
+        )
+
+    fixed, x = tfrewrite.fix(function, "tflite", inputs=normal(2, 4), verify=False), normal(2, 4, seed=1)
+    assert_close(in_tflite(fixed, x), function(x))

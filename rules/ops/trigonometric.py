@@ -1,14 +1,13 @@
 """Trigonometric functions and their inverses."""
 
+import math
+from collections.abc import Callable
+
 import tensorflow as tf
 
 import tfrewrite
 from tfrewrite_rules.ops._elementary import sin_cos
-from tfrewrite_rules.ops._real import is_infinite, nan_where, on_range, real_function
-
-
-def _other_side(x: tf.Tensor) -> tf.Tensor:
-    return tf.sqrt((1 - x) * (1 + x))
+from tfrewrite_rules.ops._real import fitted, is_infinite, nan_where, number, on_range, real_function
 
 
 @tfrewrite.rule("Tan", samples=on_range(tf.tan, (-8, 8)))
@@ -19,22 +18,38 @@ def tan_via_sin_and_cos(x: tf.Tensor, *, target: str) -> tf.Tensor:
     return nan_where(is_infinite(x), sine / cosine)
 
 
+def _over_argument(square: float, function: Callable[[float], float]) -> float:
+    return function(math.sqrt(square)) / math.sqrt(square)
+
+
 @tfrewrite.rule("Atan", samples=on_range(tf.atan, (-8, 8)))
 @real_function(tf.atan)
-def atan_via_atan2(x: tf.Tensor) -> tf.Tensor:
-    """Takes the angle of the point (1, x)."""
-    return tf.atan2(x, tf.ones_like(x))
+def atan_via_polynomial(x: tf.Tensor) -> tf.Tensor:
+    """Takes a polynomial of x up to 1, and of 1 / x beyond."""
+    size, clipped = tf.abs(x), tf.clip_by_value(x, -1, 1)
+    reduced = clipped / tf.maximum(size, 1)
+    angle = reduced * fitted(tf.square(reduced), _over_argument, 0, 1, math.atan)
+    return tf.where(size > 1, clipped * number(math.pi / 2, x) - angle, angle)
+
+
+def _arc(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """For |x| <= 1/2, asin x. For the rest, the sign of x, and acos |x| by the half-angle formula."""
+    square = tf.minimum(tf.square(x), 0.5 - 0.5 * tf.minimum(tf.abs(x), 1))
+    factor = fitted(square, _over_argument, 0, 0.25, math.asin)
+    return x * factor, tf.clip_by_value(2 * x, -1, 1), 2 * tf.sqrt(square) * factor
 
 
 @tfrewrite.rule("Asin", samples=on_range(tf.asin, (-1, 1)))
 @real_function(tf.asin)
-def asin_via_atan2(x: tf.Tensor) -> tf.Tensor:
-    """Takes the angle of the point (sqrt(1 - x^2), x)."""
-    return nan_where(tf.abs(x) > 1, tf.atan2(x, _other_side(x)))
+def asin_via_polynomial(x: tf.Tensor) -> tf.Tensor:
+    """Takes a polynomial of x up to 1/2, and of the half angle's sine beyond."""
+    inner, sign, outer = _arc(x)
+    return nan_where(tf.abs(x) > 1, tf.where(tf.abs(x) > 0.5, sign * (number(math.pi / 2, x) - outer), inner))
 
 
 @tfrewrite.rule("Acos", samples=on_range(tf.acos, (-1, 1)))
 @real_function(tf.acos)
-def acos_via_atan2(x: tf.Tensor) -> tf.Tensor:
-    """Takes the angle of the point (x, sqrt(1 - x^2))."""
-    return nan_where(tf.abs(x) > 1, tf.atan2(_other_side(x), x))
+def acos_via_polynomial(x: tf.Tensor) -> tf.Tensor:
+    """Takes the same polynomial as for the arcsine."""
+    (inner, sign, outer), quarter = _arc(x), number(math.pi / 2, x)
+    return nan_where(tf.abs(x) > 1, tf.where(tf.abs(x) > 0.5, (1 - sign) * quarter + sign * outer, quarter - inner))
