@@ -2,7 +2,8 @@
 
 Each stage runs once, in a new process, after a small `fix` that loads the rules. Memory is how far the process's peak
 rose above its size at the start of the stage (Linux only). In the chains, one op in 100 is a nearest-neighbour
-resize (`tpu`) or a `Cosh` (`tflite`). For `tflite`, finding the bad ops takes a run of the converter.
+resize (`tpu`) or a `Cosh` (`tflite`). For `tflite`, the converter is the judge, and runs once before the
+rewrite and once after. That, not the rewriting, keeps it above the aim of four traces.
 """
 
 import multiprocessing

@@ -75,7 +75,8 @@ def _sources(old: Any, new: Any, align_corners: bool, half_pixel_centers: bool) 
 def _repeated(x: tf.Tensor, times: int, axis: int) -> tf.Tensor:
     if times == 1:
         return x
-    shape = dims(x)
+    # With one open size, -1 spares a Shape op, for each of which TensorFlow's shape inference walks the whole graph.
+    shape = [size or -1 for size in x.shape] if x.shape.as_list().count(None) == 1 and 0 not in x.shape else dims(x)
     tiled = tf.tile(tf.expand_dims(x, axis + 1), [times if i == axis + 1 else 1 for i in range(5)])
     return tf.reshape(tiled, [size * times if i == axis else size for i, size in enumerate(shape)])
 

@@ -1,4 +1,4 @@
-"""Cleans up after the TFLite converter."""
+"""Speeds the TFLite converter up, and cleans up after it."""
 
 import contextlib
 import re
@@ -8,6 +8,10 @@ from tensorflow.python.eager import context
 
 # Freezing a graph can give a loop's or a branch's function one of these names, which are not unique in the process.
 _REUSED_NAME = re.compile(r"(?!__).*_(cond|body|then|else)_function(_\w+)?")
+
+#: Options for a float model that is only judged. They skip two slow passes in Python, which add metadata and merge
+#: equal buffers.
+UNPOLISHED = {"exclude_conversion_metadata": True, "_optimize_tflite_model": lambda model, *_, **__: model}
 
 
 @contextlib.contextmanager

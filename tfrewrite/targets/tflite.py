@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import quiet
-from tfrewrite._tf.converter import no_functions_left_over
+from tfrewrite._tf.converter import UNPOLISHED, no_functions_left_over
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.reading import CALLS
@@ -93,7 +93,7 @@ class TFLite(Target):
     def convert(self, graph: Graph) -> bytes:
         """`tflite_log.nodes_named` finds the node that a tensor of the result comes from."""
         if graph not in self._converted:
-            self._converted[graph] = self.convert_function(_sandboxed(graph))
+            self._converted[graph] = self.convert_function(_sandboxed(graph), **UNPOLISHED)
         return self._converted[graph]
 
     def convert_function(self, concrete: Any, **options: Any) -> bytes:

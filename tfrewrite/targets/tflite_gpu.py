@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tfrewrite._tf import tflite_model
+from tfrewrite._tf.converter import UNPOLISHED
 from tfrewrite._tf.tflite_model import Model, Op
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
@@ -115,7 +116,9 @@ class TFLiteGpu(TFLite):
         if graph not in self._models:
             with on_cpu():
                 concrete = Sandbox(graph).function(Numbered(graph)).get_concrete_function()
-            self._models[graph] = tflite_model.read(self.convert_function(concrete, allow_custom_ops=True))
+            self._models[graph] = tflite_model.read(
+                self.convert_function(concrete, allow_custom_ops=True, **UNPOLISHED)
+            )
         return self._models[graph]
 
     def _delegated(self, model: Model) -> Delegated:
