@@ -10,5 +10,5 @@ from benchmarks._page import Unavailable
 
 def measure(pattern: str) -> str:
     if _isolation.result(_runtimes.has_gpu_delegate) is not True:
-        raise Unavailable("a Vulkan driver, named in VK_ICD_FILENAMES")
+        raise Unavailable("a Vulkan driver, as .ci/install-vulkan installs")
     return _coverage.tables("tflite-gpu", ("ops",), pattern)

@@ -9,7 +9,18 @@ import tensorflow as tf
 
 from benchmarks import _speed
 
-_CAUSES: dict[str, str] = {}
+_PASSES = "TFLite fuses nothing, so each op of the formula is one more pass over memory"
+_CAUSES = {
+    "tan|bessel_j1": f"the angle is reduced exactly, in 64-bit integers, which TFLite doesn't vectorise. {_PASSES}",
+    "atan|asin|atanh|crop_and_resize": _PASSES,
+    "bitwise_and": "it takes several integer ops, which TFLite doesn't vectorise",
+    "cumprod|cumulative_logsumexp": "a scan takes log n passes, and care against overflow takes more",
+    "scatter_max": "TFLite's segment maximum isn't vectorised, and a second pass finds the segments that are empty",
+    "rfft_prime_1009": "a prime length takes three transforms of twice the length",
+    "(determinant|inverse)_64x64": "each of the n steps of elimination is a pass of an interpreted loop",
+    "(eigen|singular_)values_64x64": "Jacobi's method suits tensor ops, but does many times the work of the QR method",
+    "tridiagonal_solve": "it does n log n work in log n steps, and then again to refine the result",
+}
 
 
 def measure(pattern: str) -> str:

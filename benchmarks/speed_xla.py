@@ -7,7 +7,11 @@ and timed on the CPU too. The aim is a geometric mean of at most 1.5×, and no o
 
 from benchmarks import _speed
 
-_CAUSES: dict[str, str] = {}
+_CAUSES = {
+    "histogram": "XLA has no loop that counts: the bins are found in one pass, and summed by a general scatter",
+    "upsample_nearest_grad": "TensorFlow's kernel takes less than the 10 µs that can be timed",
+    "tridiagonal_solve": "it does n log n work in log n steps, for an accelerator, and then again to refine the result",
+}
 
 
 def measure(pattern: str) -> str:

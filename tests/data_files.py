@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import tensorflow as tf
 from PIL import Image
 
 
@@ -47,7 +48,8 @@ def untidy_folder(root):
         (dogs / "palette.bmp", rgb.quantize(30), {}),
         (dogs / "bilevel.bmp", rgb.convert("1"), {}),
     ]:
-        image.save(path, **options)
+        if options.get("format") != "WEBP" or hasattr(tf.image, "decode_webp"):
+            image.save(path, **options)
     cv2.imwrite(str(dogs / "deep rgb.png"), noise(27, 37, 3, dtype=np.uint16))
     cv2.imwrite(str(dogs / "deep rgba.png"), noise(27, 37, 4, dtype=np.uint16))
     cv2.imwrite(str(dogs / "masks.bmp"), noise(27, 37, 4))

@@ -40,7 +40,10 @@ def gist(error: BaseException | str, limit: int = 300) -> str:
     if lines and lines[0].startswith(("in user code", "Graph execution error", "Detected at node")):
         lines = [line for line in lines[1:] if not _is_traceback(line)] or lines
     text = re.sub(r"\{\{[^}]*\}\}|\[\[.*?\]\]|\[Op:\w+\].*|\x1b\[\d+m", "", " ".join(lines))
-    text = " ".join(text.split("Arguments received by")[0].split()) or type(error).__name__
+    text = (
+        " ".join(re.split("Arguments received by|Stack trace for op definition", text)[0].split())
+        or type(error).__name__
+    )
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 

@@ -77,13 +77,14 @@ def _restores_masked_shape(node: Node) -> bool:
 @lowering(
     when=_restores_masked_shape,
     targets="xla",
-    samples=[Sample(_fixed_weights, np.array([0.4, -1.3, -0.2, 0.8], "float32"), targets="xla")],
+    samples=[Sample(_fixed_weights, np.array([0.4, -1.3, 0.8, -0.2], "float32"), targets="xla")],
 )
 def mask_at_implied_size(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor] | None:
     """Gives `tf.boolean_mask` a fixed size where its result is combined with a tensor of that size."""
     if node.type == "Where" and (size := _implied_size(node.outputs[0].tensor)):
         kept = tf.cast(inputs[0], tf.int32)
-        places = tf.math.unsorted_segment_sum(kept * tf.range(tf.size(kept)), tf.cumsum(kept, exclusive=True), size)
+        slots = tf.minimum(tf.cumsum(kept, exclusive=True), size - 1)
+        places = tf.math.unsorted_segment_sum(kept * tf.range(tf.size(kept)), slots, size)
         return [tf.cast(tf.where(tf.equal(tf.reduce_sum(kept), size), places, -1), tf.int64)[:, None]]
     if node.type == "GatherV2" and (size := _size_behind(node.inputs[1].tensor)):
         note(f"the mask must keep exactly {size} rows, as many as they are combined with; any other count gives NaN")

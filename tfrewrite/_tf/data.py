@@ -159,7 +159,7 @@ _BUILDERS: dict[str, Callable[..., Dataset]] = {
     "ParallelBatch": lambda old, new: new.batch(
         old._batch_size, old._drop_remainder, old._num_parallel_calls, _deterministic(old), old._name
     ),
-    "Prefetch": lambda old, new: new.prefetch(old._buffer_size, old._name),
+    "Prefetch": lambda old, new: new.prefetch(int(old._buffer_size), old._name),
     "Rebatch": lambda old, new: new.rebatch(old._batch_sizes, tf.get_static_value(old._drop_remainder), old._name),
     "Repeat": lambda old, new: new.repeat(old._count, old._name),
     "Restructured": lambda old, new: dataset_ops._RestructuredDataset(new, old.element_spec),
