@@ -5,6 +5,7 @@ import os
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
 
+import older_releases  # noqa: E402
 import pytest  # noqa: E402
 import tensorflow as tf  # noqa: E402
 
@@ -12,6 +13,12 @@ import tensorflow as tf  # noqa: E402
 with contextlib.suppress(RuntimeError):
     (_cpu,) = tf.config.list_physical_devices("CPU")
     tf.config.set_logical_device_configuration(_cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if reason := older_releases.difference(item.nodeid):
+            item.add_marker(pytest.mark.xfail(reason=reason))
 
 
 @pytest.fixture(params=["keras", "tf_keras"])

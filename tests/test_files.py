@@ -282,7 +282,6 @@ def test_a_fixed_model_saves_and_loads_still_fixed(lib, tmp_path):
         fixed.save(str(tmp_path / "m.h5"))
 
 
-@pytest.mark.skipif(int(keras.__version__.split(".")[1]) < 16, reason="Keras reads no file of a later Keras")
 def test_stored_models_of_format_1_load_in_a_new_process():
     code = f"""
 import sys, tfrewrite

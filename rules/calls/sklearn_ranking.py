@@ -200,7 +200,8 @@ def roc_curve(
     keep = tf.concat([[True], keep], 0)
     top = tf.constant([np.inf], tf.float64) if release() >= (1, 3) else double(thresholds[:1]) + 1
     fpr, tpr = (ratio(tf.pad(counts, [[1, 0]]), counts[-1]) for counts in (fps, tps))
-    return Masked(fpr, keep), Masked(tpr, keep), Masked(tf.concat([top, double(thresholds)], 0), keep)
+    dtype = thresholds.dtype if release() < (1, 8) and thresholds.dtype.is_floating else tf.float64
+    return Masked(fpr, keep), Masked(tpr, keep), Masked(tf.cast(tf.concat([top, double(thresholds)], 0), dtype), keep)
 
 
 @tfrewrite.translates("sklearn.metrics.precision_recall_curve", masked=True)

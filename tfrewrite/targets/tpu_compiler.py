@@ -15,6 +15,8 @@ import tempfile
 from dataclasses import dataclass
 from typing import Any
 
+import tensorflow as tf
+
 from tfrewrite.errors import Error, gist
 from tfrewrite.targets.base import TargetError
 
@@ -50,6 +52,8 @@ class Compiler:
         self.generation = str(generation).lower()
         if self.generation not in CHIPS:
             raise Error(f"Unknown TPU generation {generation!r}. The generations are {', '.join(map(repr, CHIPS))}.")
+        if tuple(map(int, tf.__version__.split(".")[:2])) < (2, 20):
+            raise Error(f"`tpu_generation` needs TensorFlow 2.20 or later, not {tf.__version__}.")
         self._chip = CHIPS[self.generation]
         self._python = _python()
 
