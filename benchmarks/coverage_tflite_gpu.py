@@ -1,7 +1,7 @@
 """Coverage: TFLite's GPU delegate.
 
 Judged by LiteRT's GPU delegate on a software Vulkan driver, in single precision. A case counts only if no op is left to
-the CPU.
+the CPU. One that takes over 90 seconds, as a long unrolled iteration can, counts as failing.
 """
 
 from benchmarks import _coverage, _isolation, _runtimes

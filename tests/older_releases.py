@@ -1,4 +1,4 @@
-"""Tests whose reference, an older release of a library, differs on an edge case. docs/targets.md lists them for users."""
+"""Tests that fail on an edge case with an older release of a library. docs/targets.md tells users of them."""
 
 from importlib import metadata
 
@@ -19,8 +19,8 @@ _DIFFERENCES = [
         ["test_ufunc[gammainc", "test_scipy_special.py::test_ufuncs_under_xla", "whole_range_in_tflite[gamma]"],
     ),
     ("scipy", "1.17", "it widens float32 to float64", ["test_correlation_options", "test_moments[skew]"]),
-    ("scikit-learn", "1.8", "it scores no samples without an error", ["test_every_average_and_zero_division"]),
-    ("scikit-learn", "1.8", "its weighted median is declined", ["test_errors[median_absolute_error]"]),
+    ("scikit-learn", "1.9", "it scores no samples without an error", ["test_every_average_and_zero_division"]),
+    ("scikit-learn", "1.9", "its weighted median is declined", ["test_errors[median_absolute_error]"]),
     ("scikit-learn", "1.9", "it lacks `replace_undefined_by`", ["test_agreement[cohen_kappa_score-options6]"]),
 ]
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from library_calls import agree_under_xla, agrees, agrees_masked, assert_same, traced, translation
+from scipy import stats
 from scipy.spatial import distance
 
 import tfrewrite
@@ -38,7 +39,8 @@ def test_ranks_of_nan():
     x = holed(pair(3, 4)[0])
     for nan_policy in ("propagate", "omit", "raise"):
         agrees(S + "rankdata", x, axis=1, nan_policy=nan_policy)
-    assert traced(translation(S + "rankdata"), tf.constant(x), "min")[1]
+    whole_ranks = stats.rankdata([0.0], "min").dtype.kind == "i"
+    assert bool(traced(translation(S + "rankdata"), tf.constant(x), "min")[1]) == whole_ranks
 
 
 @pytest.mark.parametrize("name", ["pearsonr", "spearmanr", "kendalltau", "linregress"])

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -259,9 +260,15 @@ def linregress(x: Any, y: Any, alternative: str = "two-sided") -> _Line:
     xx, xy, yy = (tf.reduce_sum(product) for product in (dx * dx, dx * dy, dy * dy))
     invalid(tf.equal(xx, 0) & (count > 1), "Cannot calculate a linear regression if all x values are identical")
     slope, r = ratio(xy, xx), _clipped(ratio(xy, tf.sqrt(xx) * tf.sqrt(yy)))
-    if library("scipy.stats").linregress([0, 1, 2], [1, 1, 1]).rvalue == 0:  # Later releases give NaN for a flat line.
+    with warnings.catch_warnings():  # SciPy's releases differ on a flat line, and on two points.
+        warnings.simplefilter("ignore")
+        flat, pair = (library("scipy.stats").linregress(*line) for line in (([0, 1, 2], [1, 1, 1]), ([0, 1], [0, 1])))
+    if flat.rvalue == 0:
+        invalid(tf.equal(count, 0), "Inputs must not be empty")
         r = where(tf.equal(xx * yy, 0), 0, r)
     two = tf.equal(count, 2) & tf.equal(slope, slope)
     pvalue = tf.where(two, double(tf.equal(yy, 0)), _significance(r, count, alternative))
     stderr = where(two, 0, tf.sqrt((1 - r * r) * yy / xx / (count - 2)))
+    if np.isnan(pair.stderr):
+        pvalue, stderr = nan_where(two, pvalue), nan_where(two, stderr)
     return _Line(slope, tf.reduce_sum((y - slope * x) * weight) / count, r, pvalue, stderr)
