@@ -27,6 +27,7 @@ _VECTORS = [(_U,), (_U, _V), (np.sort(_U), _V), (_U, np.sort(_V), _U), (_U, _IND
 _WHOLE = [(_INDICES,), (_INDICES, _INDICES + 1), (_LABELS, _GUESSES), (_INDICES, (2, 3))]
 #: By the start of the call's name. Arrays come first, and become tensors.
 _ARGUMENTS: dict[str, list[tuple[Any, ...]]] = {
+    "numpy.searchsorted": [(np.sort(_U), _V)],
     "sklearn": [(_LABELS, _V), (_LABELS, _GUESSES), (_U, _V), (_A, _B), (np.sort(_U), _V), (_A,)],
     "scipy.ndimage": [(normal(12, 12), *rest) for rest in [(), (3,), (1.5,), (_V[:3],), (_A[:3, :3],), (_A[:2, :2],)]],
     "scipy.stats": [(_U,), (_U, _V)],
@@ -47,6 +48,8 @@ def _measured(name: str, target: str) -> Row | str:
     """Or why it was not."""
     if re.search(r"random|empty", name):
         return "Not measured, because the result is random or arbitrary"
+    if name.startswith(("cv2.", "PIL.", "os.")):
+        return "Not measured, because they are for datasets, on the host"
     why = "Not measured, because none of these arguments fits"
     for call, arguments, narrow in itertools.islice(_accepted(name), _ATTEMPTS):
         arrays = [x for x in arguments if isinstance(x, np.ndarray)]
@@ -58,6 +61,8 @@ def _measured(name: str, target: str) -> Row | str:
             why = "Refused for this target with these arguments"
             continue
         exact = _results(call, [x.astype("d") if getattr(x, "dtype", None) == "float32" else x for x in arguments])
+        if name.endswith((".eigh", ".svd")):  # The sign of each vector is arbitrary.
+            got, narrow, exact = ([*map(np.abs, results)] for results in (got, narrow, exact))
         return Row(name, target, errors(got, exact), errors(narrow, exact))
     return why
 

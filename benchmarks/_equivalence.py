@@ -106,7 +106,7 @@ def _add(row: Row, sample: Sample, original: Any, fixed: Any, specs: list[tf.Ten
         narrow, exact = _references(_runtimes.gradient(original.python_function), specs, sample)
     except (LookupError, ValueError, TypeError, tf.errors.OpError):
         return  # The original has no gradient.
-    if narrow:
+    if any(np.any(part) for part in narrow):
         found = [each.ulp for each in measured(_runtimes.gradient, narrow, exact)]
         row.gradient = tuple(map(max, found, row.gradient or found))
 
@@ -116,4 +116,8 @@ def _references(function: Any, specs: list[tf.TensorSpec], sample: Sample) -> li
     graph = trace(lambda *inputs: tf.nest.flatten(function(*inputs)), specs)
     if draws_random_numbers(graph):
         raise _Random
-    return [Sandbox(graph).runner(replay)(sample.inputs).outputs for replay in (None, InDouble())]
+    narrow = Sandbox(graph).runner()(sample.inputs).outputs
+    try:
+        return [narrow, Sandbox(graph).runner(InDouble())(sample.inputs).outputs]
+    except tf.errors.OpError:  # Some kernels and TensorLists can't be widened.
+        return [narrow, narrow]

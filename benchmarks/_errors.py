@@ -12,7 +12,8 @@ HEADER = ["absolute", "relative", "ULP"]
 class Errors(NamedTuple):
     absolute: float = 0.0
     relative: float = 0.0
-    #: In units of the last place of the value, or of the tensor's median size where that is larger.
+    #: In units of the last place of the value, or of the tensor's median size where that is larger. A float64
+    #: counts as a float32, since most come from one.
     ulp: float = 0.0
 
     def worst(self, other: "Errors") -> "Errors":
@@ -47,5 +48,5 @@ def _errors(got: np.ndarray, exact: np.ndarray) -> Errors:
     gap, size = np.nan_to_num(np.abs(a - b)[~same], nan=np.inf, posinf=np.inf), np.nan_to_num(np.abs(b)[~same])
     floor = np.maximum(size, np.median(sizes) if sizes.size else 1.0)
     eps = 2.0**-7 if dtype == tf.bfloat16 else np.finfo(dtype.as_numpy_dtype).eps if dtype.is_floating else None
-    units = gap if eps is None else gap / (2 ** np.floor(np.log2(floor)) * float(eps))
+    units = gap if eps is None else gap / (2 ** np.floor(np.log2(floor)) * max(float(eps), 2.0**-23))
     return Errors(float(gap.max()), float((gap / np.where(size > 0, size, floor)).max()), float(units.max()))

@@ -34,7 +34,7 @@ def write(name: str, description: str, tables: str, page: Path = PAGE) -> None:
     heading, _, text = inspect.cleandoc(description).partition("\n")
     parts = [f"## {heading.rstrip('.')}", text.strip(), tables.strip(), f"`python -m benchmarks {name}`: {_machine()}."]
     begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"
-    section = f"{begin}\n" + "\n\n".join(filter(None, parts)) + f"\n{end}"
+    section = f"{begin}\n" + re.sub(r"\n{3,}", "\n\n", "\n\n".join(parts)) + f"\n{end}"
     old = page.read_text(encoding="utf-8")
     new, found = re.subn(f"{begin}.*?{end}", lambda _: section, old, flags=re.S)
     page.write_text(new if found else f"{old}\n{section}\n", encoding="utf-8")

@@ -114,7 +114,7 @@ def gradient(function: Callable[..., Any]) -> Callable[..., list[tf.Tensor]]:
             tape.watch(sources)
             outputs = [y for y in tf.nest.flatten(function(*arguments)) if y.dtype.is_floating]
             loss = tf.add_n([tf.cast(tf.reduce_sum(y * _uneven(y)), tf.float32) for y in outputs])
-        return [tf.convert_to_tensor(g) for g in tape.gradient(loss, sources) if g is not None]
+        return [tf.convert_to_tensor(g) for g in tape.gradient(loss, sources, unconnected_gradients="zero")]
 
     return gradients
 

@@ -1,8 +1,9 @@
 """Input pipelines
 
 An `ImageDataGenerator` with rotation, shifts, zoom, a flip and `rescale` gives batches of 32 images of 224×224, beside
-the dataset that `fix` makes of it. They take turns, and each figure is the best epoch. The generator uses one core and
-the dataset all of them, so the last column gives the gain for the same CPU time. The JPEG files are synthetic, at
+the dataset that `fix` makes of it. They take turns, and each figure is the best epoch of 1,280 images. That includes the
+dataset's start, about a quarter of a second for files, so much shorter epochs gain less. The generator uses one core
+and the dataset all of them, so the last column gives the gain for the same CPU time. The JPEG files are synthetic, at
 quality 90. Memory is that of a new process that fixes the iterator and reads one epoch (Linux only).
 """
 
@@ -28,7 +29,7 @@ _AUGMENTATION = dict(
 )
 _SIZE = (224, 224)
 _PHOTO = (500, 375)
-_IMAGES = 320
+_IMAGES = 1280
 _ROUNDS = 3
 _DISTINCT = 50
 

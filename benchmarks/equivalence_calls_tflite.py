@@ -1,6 +1,6 @@
 """Equivalence of the translations: TFLite.
 
-The same, in the TFLite interpreter. It has no float64, so a float64 result shows the error of float32 in its own ULP.
+Measured as [for XLA](#equivalence-of-the-translations-xla), in the TFLite interpreter, which has no float64.
 """
 
 from benchmarks import _calls

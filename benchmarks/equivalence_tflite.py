@@ -1,6 +1,7 @@
 """Equivalence of the rules: TFLite.
 
-The same, in the TFLite interpreter; and for `tflite-gpu`, where a Vulkan driver is installed, in the GPU delegate.
+Measured as [for XLA](#equivalence-of-the-rules-xla-and-tpu), in the TFLite interpreter; and for `tflite-gpu`,
+where a Vulkan driver is installed, in the GPU delegate.
 """
 
 from benchmarks import _equivalence, _isolation, _runtimes

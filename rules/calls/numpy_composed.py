@@ -33,6 +33,7 @@ def numpy_piecewise(x: Any, condlist: Any, funclist: Any) -> Any:
 
 @in_numpy("numpy.block")
 def numpy_block(arrays: Any) -> Any:
+    require(isinstance(arrays, list), "lists and lists of lists")
     if not isinstance(arrays[0], list):
         return np.concatenate([np.atleast_1d(part) for part in arrays], -1)
     require(not isinstance(arrays[0][0], list), "lists and lists of lists")

@@ -1,5 +1,6 @@
 """Ranks, and the correlations of Pearson, Spearman and Kendall with their p-values."""
 
+import contextlib
 import functools
 import math
 import warnings
@@ -258,11 +259,10 @@ def linregress(x: Any, y: Any, alternative: str = "two-sided") -> _Line:
     (x, y), count = map(double, arrays), tf.reduce_sum(weight)
     dx, dy = _centred(x, weight), _centred(y, weight)
     xx, xy, yy = (tf.reduce_sum(product) for product in (dx * dx, dx * dy, dy * dy))
-    invalid(tf.equal(xx, 0) & (count > 1), "Cannot calculate a linear regression if all x values are identical")
+    upright, flat, pair = map(_fitted_by_scipy, ([1, 1, 1], [0, 1, 2], [0, 1]), ([0, 1, 2], [1, 1, 1], [0, 1]))
+    if upright is None:
+        invalid(tf.equal(xx, 0) & (count > 1), "Cannot calculate a linear regression if all x values are identical")
     slope, r = ratio(xy, xx), _clipped(ratio(xy, tf.sqrt(xx) * tf.sqrt(yy)))
-    with warnings.catch_warnings():  # SciPy's releases differ on a flat line, and on two points.
-        warnings.simplefilter("ignore")
-        flat, pair = (library("scipy.stats").linregress(*line) for line in (([0, 1, 2], [1, 1, 1]), ([0, 1], [0, 1])))
     if flat.rvalue == 0:
         invalid(tf.equal(count, 0), "Inputs must not be empty")
         r = where(tf.equal(xx * yy, 0), 0, r)
@@ -272,3 +272,11 @@ def linregress(x: Any, y: Any, alternative: str = "two-sided") -> _Line:
     if np.isnan(pair.stderr):
         pvalue, stderr = nan_where(two, pvalue), nan_where(two, stderr)
     return _Line(slope, tf.reduce_sum((y - slope * x) * weight) / count, r, pvalue, stderr)
+
+
+def _fitted_by_scipy(x: list[int], y: list[int]) -> Any:
+    """None if it raises. SciPy's releases differ on upright and flat lines, and on two points."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"), contextlib.suppress(ValueError):
+        warnings.simplefilter("ignore")
+        return library("scipy.stats").linregress(x, y)
+    return None

@@ -59,7 +59,8 @@ class Compiler:
 
     def estimate(self, stablehlo: str) -> str:
         """Raises `TargetError` for a program that the compiler refuses, or that doesn't fit."""
-        answer = self._answer(stablehlo)
+        # TensorFlow leaves this op of another dialect where a variable is written. A cast to the same type copies too.
+        answer = self._answer(stablehlo.replace("mhlo.copy", "stablehlo.convert"))
         if "refusal" in answer:
             raise TargetError(f"the compiler for TPU {self.generation} refuses it: {gist(answer['refusal'])}")
         available = round(self._chip.gibibytes * _GIB)
