@@ -28,6 +28,9 @@ _WHOLE = [(_INDICES,), (_INDICES, _INDICES + 1), (_LABELS, _GUESSES), (_INDICES,
 #: By the start of the call's name. Arrays come first, and become tensors.
 _ARGUMENTS: dict[str, list[tuple[Any, ...]]] = {
     "numpy.searchsorted": [(np.sort(_U), _V)],
+    "numpy.linalg.svd": [(_SQUARE,)],  # A tall matrix leaves some of the vectors arbitrary.
+    "math.fsum": [(_U,)],
+    "math": [(_U[0, ...],), ((_U + 1)[0, ...],), (_U[0, ...], _V[0, ...])],
     "sklearn": [(_LABELS, _V), (_LABELS, _GUESSES), (_U, _V), (_A, _B), (np.sort(_U), _V), (_A,)],
     "scipy.ndimage": [(normal(12, 12), *rest) for rest in [(), (3,), (1.5,), (_V[:3],), (_A[:3, :3],), (_A[:2, :2],)]],
     "scipy.stats": [(_U,), (_U, _V)],

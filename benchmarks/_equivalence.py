@@ -1,6 +1,7 @@
 """Runs the samples of every rule in the real runtimes, and measures their errors."""
 
 import functools
+import math
 import re
 import statistics
 from collections.abc import Callable, Iterator, Sequence
@@ -29,7 +30,7 @@ class Row:
     target: str
     ours: Errors = field(default_factory=Errors)
     original: Errors = field(default_factory=Errors)
-    #: Ours and the original's, in units of the last place.
+    #: Ours and the original's, in units of the last place. Ours is infinite if the gradient doesn't compile.
     gradient: tuple[float, float] | None = None
 
 
@@ -51,7 +52,7 @@ def tables(results: dict[str, Any], what: str) -> str:
     def listing(chosen: list[Row]) -> str:
         lines = [[f"`{row.name}`", row.target, *cells(row.ours, row.original)] for row in chosen]
         for line, row in zip(lines, chosen if gradients else []):
-            line.append("{} ({})".format(*map(number, row.gradient)) if row.gradient else "")
+            line.append(_gradient_cell(*row.gradient) if row.gradient else "")
         return table([what, "target", *HEADER, *(["gradient, ULP"] if gradients else [])], lines)
 
     summary = []
@@ -69,6 +70,10 @@ def tables(results: dict[str, Any], what: str) -> str:
         names = [name for name, result in results.items() if result == why]
         parts.append(folded(f"{why} ({len(names)})", ", ".join(names)))
     return "\n\n".join([*parts, _isolation.failures(results)])
+
+
+def _gradient_cell(ours: float, original: float) -> str:
+    return "doesn't compile, as the report says" if ours == math.inf else f"{number(ours)} ({number(original)})"
 
 
 class _Random(Exception):
@@ -107,7 +112,13 @@ def _add(row: Row, sample: Sample, original: Any, fixed: Any, specs: list[tf.Ten
     except (LookupError, ValueError, TypeError, tf.errors.OpError):
         return  # The original has no gradient.
     if any(np.any(part) for part in narrow):
-        found = [each.ulp for each in measured(_runtimes.gradient, narrow, exact)]
+        try:
+            found = [each.ulp for each in measured(_runtimes.gradient, narrow, exact)]
+        except tf.errors.OpError:
+            report = tfrewrite.explain(tfrewrite.fix(original, row.target, inputs=sample.inputs))
+            if "its gradient doesn't" not in str(report):
+                raise
+            found = [math.inf, 0.0]
         row.gradient = tuple(map(max, found, row.gradient or found))
 
 
@@ -116,7 +127,10 @@ def _references(function: Any, specs: list[tf.TensorSpec], sample: Sample) -> li
     graph = trace(lambda *inputs: tf.nest.flatten(function(*inputs)), specs)
     if draws_random_numbers(graph):
         raise _Random
-    narrow = Sandbox(graph).runner()(sample.inputs).outputs
+    try:
+        narrow = Sandbox(graph).runner()(sample.inputs).outputs
+    except tf.errors.InvalidArgumentError:  # Grouped 3-D convolution has a CPU kernel only in XLA.
+        narrow = _runtimes.runner("xla", function, specs, sample.inputs)(*sample.inputs)
     try:
         return [narrow, Sandbox(graph).runner(InDouble())(sample.inputs).outputs]
     except tf.errors.OpError:  # Some kernels and TensorLists can't be widened.

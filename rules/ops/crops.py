@@ -174,6 +174,7 @@ def _glimpse(noise: str) -> Any:
     ["ExtractGlimpse", "ExtractGlimpseV2"],
     samples=[
         Sample(_glimpse("uniform"), _IMAGES, uniform(-1, 1, 2, 2), targets="xla"),
+        Sample(_glimpse("zero"), _IMAGES, uniform(-1, 1, 2, 2), targets="tflite"),
     ],
 )
 def glimpse_via_gather(

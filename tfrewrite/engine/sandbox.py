@@ -151,6 +151,7 @@ def draws_random_numbers(graph: Graph) -> bool:
         or "Multinomial" in node.type
         or "TruncatedNormal" in node.type
         or "seed2" in node.raw_attrs
+        or (node.type.startswith("ExtractGlimpse") and node.attrs["noise"] != "zero")
         for node in graph.walk()
         if node.inputs
     )
