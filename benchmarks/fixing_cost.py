@@ -3,7 +3,9 @@
 Each stage runs once, in a new process, after a small `fix` that loads the rules. Memory is how far the process's peak
 rose above its size at the start of the stage (Linux only). In the chains, one op in 100 is a nearest-neighbour
 resize (`tpu`) or a `Cosh` (`tflite`). For `tflite`, the converter is the judge, and runs once before the
-rewrite and once after. That, not the rewriting, keeps it above the aim of four traces.
+rewrite and once after. That, not the rewriting, keeps it above the aim of four traces. For `xla`, the checks trace the
+original and the result, run both on the CPU, and compile the result for two batch sizes. That keeps ResNet50 above the
+aim of three compilations.
 """
 
 import multiprocessing
