@@ -15,6 +15,7 @@ from benchmarks import _isolation, _runtimes
 from benchmarks._page import folded, table
 from benchmarks._timing import duration, least_times
 from benchmarks._workloads import FAMILIES, Workload
+from tfrewrite._tf import deterministic_ops
 
 _SCALES = (1, 10)
 _WORST_ALLOWED = 10
@@ -59,10 +60,20 @@ def tables(targets: Sequence[str], pattern: str, causes: dict[str, str]) -> str:
 def _workloads(pattern: str, *, gradients: bool) -> Iterator[tuple[str, Workload]]:
     for family, workloads in FAMILIES.items():
         for workload in workloads:
-            training = replace(workload, name=f"{workload.name}_grad", function=_runtimes.gradient(workload.function))
+            training = replace(workload, name=f"{workload.name}_grad", function=_gradient(workload.function))
             for each in [workload, training] if gradients and workload.trains else [workload]:
                 if re.search(pattern, f"{family}/{each.name}"):
                     yield family, each
+
+
+def _gradient(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Scaled by a number from the input: a linear op's gradient would else be a constant, and be folded away."""
+
+    def scaled(*arguments: tf.Tensor) -> list[tf.Tensor]:
+        scale = tf.stop_gradient(2 + tf.tanh(tf.cast(tf.reshape(arguments[0], [-1])[0], tf.float32)))
+        return [y * tf.cast(scale, y.dtype) for y in tf.nest.flatten(function(*arguments)) if y.dtype.is_floating]
+
+    return _runtimes.gradient(scaled)
 
 
 def _row(family: str, workload: Workload, targets: Sequence[str]) -> Row | str:
@@ -95,7 +106,9 @@ def _rules(fixed: Any) -> str:
 def _timing(workload: Workload, target: str, k: int, fixed: Any) -> Timing:
     arguments = workload.inputs(k)
     specs = _runtimes.specs_of(arguments)
-    own, wanted = _prepared(None, workload.function, specs, arguments)
+    own, _ = _prepared(None, workload.function, specs, arguments)
+    with deterministic_ops():  # The threads of CropAndResizeGradImage race, and lose updates.
+        _, wanted = _prepared(None, workload.function, specs, arguments)
     rewritten, got = _prepared(target, fixed, specs, arguments)
     for a, b in zip(got, wanted, strict=True):
         if a.shape != b.shape or not np.allclose(a, b, rtol=1e-3, atol=1e-3 * np.abs(b).mean()):

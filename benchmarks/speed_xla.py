@@ -11,7 +11,6 @@ _CAUSES = {
     "histogram": "XLA has no loop that counts: the bins are found in one pass, and summed by a general scatter",
     "nth_element": "XLA has no selection, so top-k sorts what the kernel finds in linear time",
     "segment_max": "it takes three general scatters, two of them for segments that are empty or hold only infinities",
-    "upsample_nearest_grad": "TensorFlow's kernel takes less than the 10 µs that can be timed",
     "tridiagonal_solve": "it does n log n work in log n steps, for an accelerator, and then again to refine the result",
 }
 
