@@ -88,6 +88,12 @@ def test_a_quantising_spec_is_checked_in_float(spec):
     assert report.findings[0].max_error < 1e-5 < report.quantization_error
 
 
+def test_asinh_is_calibrated_on_data_that_holds_a_zero():
+    x = np.linspace(-1, 1, 65, dtype="float32")
+    options = {"optimizations": [tf.lite.Optimize.DEFAULT], "representative_dataset": lambda: [[x]]}
+    assert_close(interpret(tfrewrite.to_tflite(tf.asinh, (x,), **options), x), np.arcsinh(x), atol=0.05)
+
+
 def test_a_constant_stays_on_the_left_of_a_transposed_operand():
     weights = tf.Variable(normal(4, 2))
 

@@ -15,8 +15,17 @@ _LARGE = 2.0**64
 _PI_BITS = 320
 
 
+def log_of_large(x: tf.Tensor) -> tf.Tensor:
+    """For x >= 1. On a CPU without AVX-512, TFLite's log of infinity is 88.4, so there this subtracts log(0).
+
+    Selecting x would add its range to that of a quantised result, and dividing by zero is an error in int8.
+    """
+    quarter = 0.25 * x
+    return (tf.math.log(quarter) + number(math.log(4), x)) - tf.math.log(tf.cast(quarter < x, x.dtype))
+
+
 def log(x: tf.Tensor) -> tf.Tensor:
-    return tf.where(x > _LARGE, tf.math.log(x * 0.0625) + number(math.log(16), x), tf.math.log(x))
+    return tf.where(x > _LARGE, log_of_large(x), tf.math.log(x))
 
 
 def sqrt(x: tf.Tensor) -> tf.Tensor:

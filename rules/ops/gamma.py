@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
+from tfrewrite_rules.ops._elementary import log_of_large
 from tfrewrite_rules.ops._gamma import bernoulli, lgamma
 from tfrewrite_rules.ops._real import (
     absolute,
@@ -53,7 +54,7 @@ def _digamma(x: tf.Tensor) -> tf.Tensor:
     inverse = 1 / (size + 2)
     square = tf.square(inverse)
     remainder = inverse * (0.5 + inverse * fitted(square, _digamma_remainder, 0, 0.25, weight=absolute))
-    of_one_plus = (tf.math.log(0.25 * size + 0.5) + number(math.log(4), x)) - (remainder + 1 / (size + 1))
+    of_one_plus = log_of_large(size + 2) - (remainder + 1 / (size + 1))
     angle = _angle_from_whole(x)
     pole = tf.where(x >= 0, 1 / x, number(math.pi, x) * tf.cos(angle) / tf.sin(angle))
     return nan_where((x < 0) & _is_whole(x), of_one_plus - pole)

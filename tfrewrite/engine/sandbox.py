@@ -20,7 +20,9 @@ from tfrewrite.engine.replay import Replay, emit
 Sample = Sequence[np.ndarray]
 _READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp"})
 # Some ops, such as a grouped 3-D convolution, have no CPU kernel. Their users run them under XLA.
-_ONLY_UNDER_XLA = re.compile("No OpKernel was registered|must have the same depth|grouped convolutions")
+_ONLY_UNDER_XLA = re.compile(
+    "No OpKernel was registered|must have the same depth|grouped convolutions|channels in filter"
+)
 # On several threads, these CPU kernels lose updates.
 _RACY = frozenset({"CropAndResizeGradImage"})
 
