@@ -2,16 +2,20 @@ PYTHON ?= python3
 VENV := .venvs/dev
 BIN := $(VENV)/bin
 EXAMPLES := python_metric numpy_under_xla image_data_generator unet_upsampling cosh_in_tflite
+RULE_TESTS := $(wildcard tests/test_rule_samples.py tests/test_rules_*.py tests/test_numpy*.py tests/test_calls_*.py)
 
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 
-.PHONY: demo test lint test-install docs bench
+.PHONY: demo test test-rules lint test-install docs bench
 
 demo: $(VENV)/installed
 	@set -e; for name in $(EXAMPLES); do echo "== $$name"; $(BIN)/python examples/$$name.py; done
 
 test: $(VENV)/installed
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal $(addprefix --ignore=,$(RULE_TESTS))
+
+test-rules: $(VENV)/installed
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal $(RULE_TESTS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
