@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venvs/dev
 BIN := $(VENV)/bin
 EXAMPLES := python_metric numpy_under_xla image_data_generator unet_upsampling cosh_in_tflite
-RULE_TESTS := $(wildcard tests/test_rule_samples.py tests/test_rules_*.py tests/test_numpy*.py tests/test_calls_*.py)
+RULE_TESTS := $(wildcard $(patsubst %,tests/test_%*.py,rule numpy scipy sklearn calls_in_numpy))
 
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 
