@@ -16,6 +16,7 @@ _CAUSES = {
     "bitwise_and": "it takes several integer ops, which TFLite doesn't vectorise",
     "cumprod|cumulative_logsumexp": "a scan takes log n passes, and care against overflow takes more",
     "scatter_max": "TFLite's segment maximum isn't vectorised, and a second pass finds the segments that are empty",
+    "segment_max": "TFLite's segment maximum isn't vectorised, and two sums find empty or infinite segments",
     "rfft_prime_1009": "a prime length takes three transforms of twice the length",
     "(determinant|inverse)_64x64": "each of the n steps of elimination is a pass of an interpreted loop",
     "(eigen|singular_)values_64x64": "Jacobi's method suits tensor ops, but does many times the work of the QR method",
