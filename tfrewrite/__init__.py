@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tfrewrite import registration
-from tfrewrite.errors import Decline, Error, MismatchError, UnsupportedError
+from tfrewrite.errors import Decline, Error, MismatchError, RewriteWarning, UnsupportedError
 from tfrewrite.report import Finding, Report
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ __all__ = [
     "Finding",
     "MismatchError",
     "Report",
+    "RewriteWarning",
     "UnsupportedError",
     "check",
     "compatible",

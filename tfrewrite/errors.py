@@ -28,6 +28,10 @@ class MismatchError(Error):
     """The only rewrites on offer gave other numbers than the original."""
 
 
+class RewriteWarning(UserWarning):
+    """The result is not verified, or its meaning has changed in a way that can matter."""
+
+
 class Decline(Exception):
     """Raised by a rule or a translation that doesn't cover its arguments. The reason reaches the report."""
 
