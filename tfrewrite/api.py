@@ -53,13 +53,12 @@ def fix(
         UnsupportedError: Something can't run on the target, and no rule mends it.
         MismatchError: The only rewrites on offer failed their check.
         Error: The input is bad.
+
+    Warns:
+        RewriteWarning: The result is not verified, or its meaning has changed in a way that can matter.
     """
-    for name, tolerance in (("rtol", rtol), ("atol", atol)):
-        if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < float("inf")):
-            raise Error(f"`{name}` must be a finite number that is not negative, not {tolerance!r}.")
-    session = _session(targets.resolve(target), Options(training, strict, verify, rtol, atol), rules, disable)
-    fixed = subjects.fix(_loaded(subject, session.target), inputs, session)
-    vars(fixed)[_SESSION] = session
+    fixed = _fixed(subject, target, inputs, Options(training, strict, verify, rtol, atol), rules, disable)
+    session_of(fixed).warn()
     return fixed
 
 
@@ -71,7 +70,7 @@ def explain(fixed: Any) -> Report:
     report = session.ledger.report()
     if session.deferred:
         return dataclasses.replace(
-            report, notes=(*report.notes, "it will be fixed and checked when it is first traced")
+            report, verified=False, notes=(*report.notes, "it will be fixed and checked when it is first traced")
         )
     return report
 
@@ -105,15 +104,18 @@ def to_tflite(subject: Any, inputs: Any = None, target: Any = "tflite", **option
         raise Error(f"to_tflite has no option {', '.join(unknown)}.")
     if not isinstance(targets.resolve(target), TFLite):
         raise Error(f"to_tflite needs a TFLite target, not {target!r}.")
-    fixed = fix(subject, target, inputs=inputs, **options)
-    return tflite_model.convert(fixed, session_of(fixed), {k: v for k, v in converter_options.items() if v})
+    rules, disable = options.pop("rules", ()), options.pop("disable", ())
+    fixed = _fixed(subject, target, inputs, Options(**options), rules, disable)
+    converted = tflite_model.convert(fixed, session_of(fixed), {k: v for k, v in converter_options.items() if v})
+    session_of(fixed).warn()
+    return converted
 
 
 def freeze(source: Any, folder: str | os.PathLike[str], *, steps: int | None = None, overwrite: bool = False) -> Any:
     """Writes one epoch of `source` to files in `folder`, and returns a dataset that reads them with no Python.
 
     This is the way out for sources that `fix` can't translate. Every epoch of the result is the same, so random
-    augmentation is frozen; `explain` warns if two passes over the source differed.
+    augmentation is frozen; it warns if two passes over the source differed.
 
     Args:
         source: A Keras `Sequence` or `PyDataset`, a generator, a generator function or a dataset. None reads what
@@ -127,6 +129,7 @@ def freeze(source: Any, folder: str | os.PathLike[str], *, steps: int | None = N
     session = _session(targets.resolve("tpu"), Options())
     frozen = data_freeze.freeze(source, folder, steps, overwrite, session)
     vars(frozen)[_SESSION] = session
+    session.warn()
     return frozen
 
 
@@ -137,6 +140,18 @@ def session_of(fixed: Any) -> Session:
             f"This {type(fixed).__name__} is not a result of tfrewrite.fix. To diagnose it, use tfrewrite.check."
         )
     return session
+
+
+def _fixed(
+    subject: Any, target: Any, inputs: Any, options: Options, rules: Iterable[Any], disable: Iterable[str]
+) -> Any:
+    for name, tolerance in (("rtol", options.rtol), ("atol", options.atol)):
+        if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < float("inf")):
+            raise Error(f"`{name}` must be a finite number that is not negative, not {tolerance!r}.")
+    session = _session(targets.resolve(target), options, rules, disable)
+    fixed = subjects.fix(_loaded(subject, session.target), inputs, session)
+    vars(fixed)[_SESSION] = session
+    return fixed
 
 
 def _loaded(subject: Any, target: Target) -> Any:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from tfrewrite import rendering
-from tfrewrite.errors import Error, MismatchError, UnsupportedError
+from tfrewrite.errors import Error, MismatchError, RewriteWarning, UnsupportedError
 from tfrewrite.files import atomic
 from tfrewrite.report import Report
 
@@ -196,8 +196,9 @@ def _warnings_to(err: TextIO) -> Iterator[None]:
     """Ours are shown; those of other libraries are not."""
 
     def show(message: Warning | str, *where: Any) -> None:
-        if "tfrewrite plugin" in str(message):
-            print(f"tfrewrite: warning: {message}", file=err)
+        if isinstance(message, RewriteWarning) or "tfrewrite plugin" in str(message):
+            text = "\n".join(map(rendering.printable, str(message).split("\n")))
+            print(f"tfrewrite: warning: {text}", file=err)
 
     with warnings.catch_warnings():
         warnings.showwarning = show  # type: ignore[assignment]

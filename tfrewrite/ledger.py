@@ -10,6 +10,7 @@ from tfrewrite.engine.graph import Node
 from tfrewrite.engine.listing import listing
 from tfrewrite.engine.outcome import Change, Problem
 from tfrewrite.errors import Error, MismatchError, UnsupportedError
+from tfrewrite.notes import Caution, Unverified, located
 from tfrewrite.report import FIXED, UNSUPPORTED, Finding, Report
 from tfrewrite.targets.base import Target
 from tfrewrite.verify.rewrites import Measurement
@@ -20,11 +21,13 @@ WHOLE = "(whole function)"
 class Ledger:
     """Holds one finding for each op and place, however many traces meet it."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, *, verifies: bool = True) -> None:
         self._target = target
+        self._verifies = verifies
         self._findings: dict[tuple[str, str], Finding] = {}
         self._mismatches: set[tuple[str, str]] = set()
-        self._notes: dict[str, None] = {}
+        #: Each text, with the note of the gravest kind that had it.
+        self._notes: dict[str, str] = {}
         self._checks: dict[str, None] = {}
 
     def changed(self, change: Change, measurement: Measurement | None) -> None:
@@ -33,7 +36,7 @@ class Ledger:
             details = {} if (op, location) in self._findings else _details(change, node)
             self.fixed(op, location, change.definition.name, rejection.reason, measurement, **details)
         location = next(iter(change.mended)).origin.location
-        self.note(*(f"{location}: {note}" for note in change.notes))
+        self.note(*(located(note, location) for note in change.notes))
 
     def fixed(
         self, op: str, location: str, rule: str, reason: str, measurement: Measurement | None, **details: Any
@@ -80,7 +83,28 @@ class Ledger:
                 self._mismatches.add((op, location))
 
     def note(self, *notes: str) -> None:
-        self._notes.update(dict.fromkeys(notes))
+        """Each keeps its kind: see `tfrewrite.notes`."""
+        for note in notes:
+            if type(self._notes.get(note, "")) is str:
+                self._notes[str(note)] = note
+
+    def unverified(self, text: str) -> None:
+        self.note(Unverified(text))
+
+    def caution(self, text: str) -> None:
+        self.note(Caution(text))
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self._notes.values())
+
+    def warnings(self) -> list[str]:
+        """The notes that the user must not miss. Whoever turned the checks off knows that nothing was checked."""
+        return [note for note in self.notes if isinstance(note, (Caution, Unverified) if self._verifies else Caution)]
+
+    def has_measured(self, node: Node) -> bool:
+        finding = self._findings.get((node.origin.op.type, node.origin.location))
+        return finding is not None and finding.tolerance is not None
 
     def checked(self, checks: Iterable[str]) -> None:
         self._checks.update(dict.fromkeys(checks))
@@ -90,12 +114,14 @@ class Ledger:
             if finding.status == UNSUPPORTED or key not in self._findings:
                 self._findings[key] = finding
         self._mismatches |= other._mismatches
-        self._notes.update(other._notes)
+        self.note(*other.notes)
         self._checks.update(other._checks)
 
     def report(self) -> Report:
         findings = tuple(self._findings.values())
-        return Report(self._target.name, findings, self._target.judge, tuple(self._checks), tuple(self._notes))
+        report = Report(self._target.name, findings, self._target.judge, tuple(self._checks), tuple(self._notes))
+        complete = not any(isinstance(note, Unverified) for note in self.notes)
+        return dataclasses.replace(report, verified=self._verifies and report.ok and complete)
 
     def error(self) -> Error | None:
         left = {key for key, finding in self._findings.items() if finding.status == UNSUPPORTED}

@@ -42,11 +42,17 @@ def lines(report: Report) -> list[Line]:
 def summary(report: Report) -> str:
     statuses = [finding.status for finding in report.findings]
     counts = [f"{statuses.count(status)} {status}" for status in _COLOURS if status in statuses]
-    checked = "Checked: " + "; ".join(report.checks) if report.checks else "The whole is unverified"
-    text = f"{report.target}: {', '.join(counts) or 'nothing to fix'}. Judged by {report.judge}. {checked}."
+    text = f"{report.target}: {', '.join(counts) or 'nothing to fix'}. Judged by {report.judge}. {_checked(report)}."
     if report.quantization_error is not None:
         text += f" Quantisation then moves outputs by up to {report.quantization_error:.2%} of their largest value."
     return text
+
+
+def _checked(report: Report) -> str:
+    if not report.checks:
+        return "It needs no check of the whole" if report.verified else "The whole is unverified"
+    incomplete = report.ok and report.verified is False
+    return "Checked: " + "; ".join(report.checks) + (". A part is unverified" if incomplete else "")
 
 
 def fragment(report: Report) -> str:

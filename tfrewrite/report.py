@@ -45,6 +45,8 @@ class Report:
     notes: tuple[str, ...] = ()
     #: From `to_tflite` with converter options: the largest change of an output, as a share of its largest value.
     quantization_error: float | None = None
+    #: Whether every part that will run was run and compared. None in a stored report that doesn't say.
+    verified: bool | None = None
 
     @property
     def ok(self) -> bool:
@@ -52,7 +54,10 @@ class Report:
         return all(finding.status == FIXED for finding in self.findings)
 
     def to_json(self) -> str:
-        return json.dumps({"version": FORMAT_VERSION, "ok": self.ok, **dataclasses.asdict(self)}, indent=2)
+        fields = dataclasses.asdict(self)
+        if self.verified is None:
+            del fields["verified"]
+        return json.dumps({"version": FORMAT_VERSION, "ok": self.ok, **fields}, indent=2)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Report:
@@ -62,7 +67,8 @@ class Report:
                 raise Error(f"The report has format version {stored['version']}; upgrade tfrewrite to read it.")
             findings = tuple(Finding(**{**f, "not_applied": tuple(f["not_applied"])}) for f in stored["findings"])
             checks, notes = tuple(stored["checks"]), tuple(stored["notes"])
-            return cls(stored["target"], findings, stored["judge"], checks, notes, stored["quantization_error"])
+            moved, verified = stored["quantization_error"], stored.get("verified")
+            return cls(stored["target"], findings, stored["judge"], checks, notes, moved, verified)
         except (ValueError, KeyError, TypeError) as error:
             raise Error(f"This is not a tfrewrite report: {error!r}") from None
 

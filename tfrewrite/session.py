@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import tensorflow as tf
 
-from tfrewrite import _tf, quiet
+from tfrewrite import _tf, quiet, warning
 from tfrewrite.engine import replay
 from tfrewrite.engine.gradients import on_gradient_path
 from tfrewrite.engine.graph import Graph, Node
@@ -23,6 +22,8 @@ from tfrewrite.engine.sandbox import Sample, draws_random_numbers, on_cpu, why_n
 from tfrewrite.errors import Error, gist
 from tfrewrite.ledger import WHOLE, Ledger
 from tfrewrite.lift import eager
+from tfrewrite.notes import Caution, Unverified
+from tfrewrite.report import UNSUPPORTED
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.verify import blame, derived, rewrites, whole
 from tfrewrite.verify.compare import Disagreement, Tolerance
@@ -83,7 +84,7 @@ class Session:
         self.target = target
         self.registry = registry
         self.options = options
-        self.ledger = Ledger(target)
+        self.ledger = self.new_ledger()
         #: Whether the subject gave nothing to trace it with, so that all the work waits for its first call.
         self.deferred = False
         #: Whether the subject was compiled with `run_eagerly=True`, so that its Python ran at every step.
@@ -93,10 +94,27 @@ class Session:
         self._measured: dict[Rewrite, Measurement | None] = {}
         self._repeats = Repeats()
         self._settling = False
+        #: What the user has been warned of. None until they have the result.
+        self._told: set[str] | None = None
         self.exports: dict[str, Export] = {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Session:
         return self
+
+    def new_ledger(self) -> Ledger:
+        return Ledger(self.target, verifies=self.options.verify)
+
+    def warn(self) -> None:
+        """Gives one warning for all that the user must know and wasn't told. From now on, each later trace does so."""
+        told = self._told = self._told or set()
+        left = [f"{f.location}: {f.op}" for f in self.ledger.report().findings if f.status == UNSUPPORTED]
+        new = [text for text in self.ledger.warnings() if text not in told]
+        refused = not self.options.strict and not told.issuperset(left)
+        told.update(left, new)
+        if refused:
+            warning.warn(str(self.ledger.error()))
+        elif new:
+            warning.warn(f"Take care with this result for {self.target.name}:" + "".join(f"\n- {n}" for n in new))
 
     def trace(self, function: Callable[..., Any], specs: Sequence[tf.TensorSpec] = ()) -> Graph:
         make = lambda: trace(function, specs, xla=self.target.uses_xla, user_code=True)
@@ -121,8 +139,8 @@ class Session:
             self.ledger = record
         if error is not None and self.options.strict:
             raise error
-        if error is not None:
-            warnings.warn(str(error), stacklevel=4)
+        if self._told is not None:
+            self.warn()
         return result
 
     def mend(self, program: Program) -> Outcome:
@@ -142,7 +160,7 @@ class Session:
                 self.ledger.problem(problem)
             else:
                 where = f"{problem.node.origin.location}: {problem.node.origin.op.type}"
-                self.ledger.note(f"{where} runs, but can't be trained on {self.target.name}: {problem.describe()}")
+                self.ledger.caution(f"{where} runs, but can't be trained on {self.target.name}: {problem.describe()}")
         return outcome
 
     def confirm(self, program: Program, outcome: Outcome, result: Graph | None = None, *, values: bool = True) -> None:
@@ -161,7 +179,7 @@ class Session:
         chosen = [] if obstacle else self._samples(program, pair)
         if not chosen:
             obstacle = obstacle or "the original fails on seeded samples; pass examples as `inputs`"
-            self.ledger.note(f"{program.name} as a whole is unverified, because {obstacle}")
+            self.ledger.unverified(f"{program.name} as a whole is unverified, because {obstacle}")
             return
         passed = whole.Passed()
         try:
@@ -193,7 +211,17 @@ class Session:
     def call_mended(self, function: Callable[[], Any], *, training: bool | None = None) -> Any:
         """Inside a trace, does what `function` does, with legal ops. It is traced here, in the caller's context."""
         program = Program(self.trace(function), training=training)
-        outcome = self.settle(lambda: self.mend(program))
+        earlier, unconfirmed = self.ledger, not self._settling
+
+        def attempt() -> Outcome:
+            outcome = self.mend(program)
+            for node in (node for change in outcome.changes for node in change.mended if unconfirmed):
+                if not (self.ledger.has_measured(node) or earlier.has_measured(node)):
+                    where = f"{node.origin.location}: {node.origin.op.type}"
+                    self.ledger.unverified(f"{where} is unverified, because its rewrite can't be run on its own")
+            return outcome
+
+        outcome = self.settle(attempt)
         return replay.call(outcome.graph) if outcome.changes else function()
 
     def rejected(self, graph: Graph, *, gradients: bool = False) -> dict[Node, Rejection]:
@@ -219,7 +247,7 @@ class Session:
 
     def _attempts(self, attempt: Callable[[], T]) -> T:
         for _ in range(_MAX_ATTEMPTS):
-            self.ledger = Ledger(self.target)
+            self.ledger = self.new_ledger()
             with contextlib.suppress(StartOver):
                 return attempt()
         raise Error(f"Gave up after {_MAX_ATTEMPTS} results that each failed their checks.", self.ledger.report())
@@ -309,11 +337,11 @@ class Session:
             raise StartOver
         if failure.refusal is None:
             # No op differs on its own, so this is rounding that the depth of the graph has magnified.
-            passed.notes.append(f"each op of {program.name} agrees, but not its whole gradient: {failure}")
+            passed.notes.append(Unverified(f"each op of {program.name} agrees, but not its whole gradient: {failure}"))
         elif self.options.training or program.must_train:
             raise FailsOnTarget(f"its gradient can't run: {failure}", failure.graph, failure.sample, failure.refusal)
         else:
-            passed.notes.append(f"{program.name} runs, but its gradient doesn't: {failure}")
+            passed.notes.append(Caution(f"{program.name} runs, but its gradient doesn't: {failure}"))
 
     def _whole_failed(self, program: Program, outcome: Outcome, disagreement: Disagreement) -> None:
         if self._learned_from(disagreement):

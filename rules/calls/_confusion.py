@@ -97,7 +97,7 @@ class Confusion:
         return tf.cast(tf.reduce_sum(self.hits), self.dtype)
 
     def ravel(self) -> Masked:
-        note(f"Without `labels`, a flattened confusion matrix holds at most {_FLAT_CLASSES} classes.")
+        note(f"Without `labels`, a flattened confusion matrix holds at most {_FLAT_CLASSES} classes.", matters=True)
         raises(self.classes > _FLAT_CLASSES, OverflowError, f"more than {_FLAT_CLASSES} classes; pass `labels`")
         return Masked.prefix(self.cells(_FLAT_CLASSES**2), self.classes**2)
 

@@ -157,14 +157,14 @@ def numpy_cholesky(a: Any) -> tf.Tensor:
 def numpy_svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     if not compute_uv:
         return tf.linalg.svd(floating(a), compute_uv=False)
-    note(_SIGNS)
+    note(_SIGNS, matters=True)
     s, u, v = tf.linalg.svd(floating(a), full_matrices)
     return SVDResult(u, s, tf.linalg.adjoint(v))
 
 
 @numpy("linalg.eigh")
 def numpy_eigh(a: Any) -> EighResult:
-    note(_SIGNS)
+    note(_SIGNS, matters=True)
     values, vectors = tf.linalg.eigh(floating(a))
     return EighResult(tf.math.real(values), vectors)
 
@@ -172,7 +172,7 @@ def numpy_eigh(a: Any) -> EighResult:
 @numpy("linalg.qr")
 def numpy_qr(a: Any, mode: str = "reduced") -> QRResult:
     only(mode, "mode", "reduced", "complete")
-    note(_SIGNS)
+    note(_SIGNS, matters=True)
     return QRResult(*tf.linalg.qr(floating(a), mode == "complete"))
 
 

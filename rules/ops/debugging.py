@@ -73,4 +73,4 @@ def _summarising(x: tf.Tensor) -> tf.Tensor:
 )
 def drop_summary(*inputs: Any) -> None:
     """Drops the writing of a summary."""
-    note("a summary is dropped, so TensorBoard won't show it; return the value and write it outside")
+    note("a summary is dropped, so TensorBoard won't show it; return the value and write it outside", matters=True)

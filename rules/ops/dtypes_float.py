@@ -75,6 +75,11 @@ _FROM_DOUBLE = _Recast({tf.float64: tf.float32, tf.complex128: tf.complex64})
 _FROM_HALF = _Recast({tf.float16: tf.float32, tf.bfloat16: tf.float32})
 
 
+def _takes_doubles(node: Node) -> bool:
+    """Whether it reads an argument in double precision. Whoever passes one may need its digits."""
+    return any(value.node is None and value.dtype in (tf.float64, tf.complex128) for value in node.inputs)
+
+
 def _has_complex128(node: Node) -> bool:
     return _FROM_DOUBLE.applies(node) and any(v.dtype == tf.complex128 for v in (*node.inputs, *node.outputs))
 
@@ -88,7 +93,10 @@ def _has_complex128(node: Node) -> bool:
 )
 def float64_as_float32(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor] | None:
     """Computes float64, such as the result of `/` on integers, as float32. Arguments and results keep their dtype."""
-    note("float64 is computed as float32, which holds 7 digits and whole numbers up to 16,777,216")
+    note(
+        "float64 is computed as float32, which holds 7 digits and whole numbers up to 16,777,216",
+        matters=_takes_doubles(node),
+    )
     return _FROM_DOUBLE.op(node, inputs)
 
 
@@ -114,7 +122,9 @@ def half_as_float32(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor] | No
 )
 def complex128_as_complex64(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor] | None:
     """Computes complex128 as complex64, and the float64 around it as float32."""
-    note("complex128 is computed as complex64 and float64 as float32, which hold 7 digits")
+    note(
+        "complex128 is computed as complex64 and float64 as float32, which hold 7 digits", matters=_takes_doubles(node)
+    )
     return _FROM_DOUBLE.op(node, inputs)
 
 

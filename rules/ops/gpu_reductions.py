@@ -132,7 +132,10 @@ def _first(hits: tf.Tensor) -> tf.Tensor:
     if length > _EXACT_IN_FLOAT32:
         raise tfrewrite.Decline(f"float32 can't count its {length:,} positions")
     if length > _EXACT_IN_FLOAT16:
-        note(f"float16 can't count {length:,} positions exactly; turn off the GPU delegate's loss of precision")
+        note(
+            f"float16 can't count {length:,} positions exactly; turn off the GPU delegate's loss of precision",
+            matters=True,
+        )
     countdown = np.arange(length, dtype="float32")[::-1].reshape(1, 1, length, 1)
     return length - 1 - tf.reduce_max(tf.cast(hits, tf.float32) * countdown, 2, True)
 

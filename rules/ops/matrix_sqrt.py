@@ -19,7 +19,7 @@ _MAX_STEPS = 30
 )
 def matrix_sqrt_via_iteration(x: tf.Tensor) -> mx.Tensors:
     """The scaled Denman-Beavers iteration; NaN where it finds no principal root."""
-    note("the square root of a matrix that is singular, or has a negative eigenvalue, may be NaN")
+    note("the square root of a matrix that is singular, or has a negative eigenvalue, may be NaN", matters=True)
     return mx.with_gradient([x], lambda x: [mx.unstacked(_root(mx.stacked(x)), x)], _gradient)
 
 

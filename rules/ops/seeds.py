@@ -61,7 +61,7 @@ def _noisy(x: tf.Tensor) -> tf.Tensor:
 def seeds_left_to_the_runtime(node: Node, inputs: list[Any]) -> list[Any] | None:
     """Drops the state of a Keras `SeedGenerator` or a `tf.random.Generator`. TFLite's own ops make the draws."""
     if node.type == "RngReadAndSkip" or (node.type == "ReadVariableOp" and _is_seed(node.outputs[0])):
-        note("the state of a random generator is no longer advanced")
+        note("the state of a random generator is no longer advanced", matters=True)
         return [_Seed()]
     seeds = {value for value in inputs if isinstance(value, _Seed)}
     if not seeds:

@@ -43,7 +43,7 @@ def eigenvectors_via_jacobi(x: tf.Tensor, *, node: Node) -> mx.Tensors:
     """Two-sided Jacobi rotations, whose product holds the eigenvectors."""
     if not node.outputs[1].used:
         raise tfrewrite.Decline("no eigenvectors are needed")
-    note(_OTHER_VECTORS.format("eigenvectors"))
+    note(_OTHER_VECTORS.format("eigenvectors"), matters=True)
     return mx.with_own_gradient(node, [x], partial(_eigh, vectors=True))
 
 
@@ -72,7 +72,7 @@ def _comparable_svd(*outputs: tf.Tensor) -> list[tf.Tensor]:
 def svd_via_jacobi(x: tf.Tensor, *, compute_uv: bool, full_matrices: bool, node: Node) -> mx.Tensors:
     """Pivoted QR, then one-sided Jacobi rotations until the rows of R are orthogonal."""
     if node.outputs[1].used or node.outputs[2].used:
-        note(_OTHER_VECTORS.format("singular vectors"))
+        note(_OTHER_VECTORS.format("singular vectors"), matters=True)
 
     def compute(x: tf.Tensor) -> list[Any]:
         stack, (rows, columns) = mx.stacked(x), dims(x)[-2:]

@@ -59,7 +59,10 @@ class Arrays(Flow):
         self._extra = [_column(extra, "an extra input") for extra in iterator.x_misc]
         self._labels = None if iterator.y is None else _column(iterator.y, "y")
         if iterator.x.nbytes >= _LARGEST_GRAPH:
-            note("arrays above 2 GB work in this process but can't be sent to a remote worker; for that, use files")
+            note(
+                "arrays above 2 GB work in this process but can't be sent to a remote worker; for that, use files",
+                matters=True,
+            )
 
     def load(self, index: tf.Tensor) -> tf.Tensor:
         image = tf.gather(self._images, index)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tfrewrite.errors import Error
+from tfrewrite.notes import Caution
 
 if TYPE_CHECKING:
     from tfrewrite.engine.graph import Graph, Node
@@ -146,11 +147,17 @@ def pipeline(accepts: Callable[[Any], bool], *, samples: Sequence[Any] = ()) -> 
 _notes: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("tfrewrite_notes", default=None)
 
 
-def note(text: str) -> None:
-    """Called in a rule or a translation: tells the user of a change of meaning."""
+def note(text: str, *, matters: bool = False) -> None:
+    """Called in a rule or a translation: tells the user of a change of meaning.
+
+    With `matters`, `fix` also warns of it. That is for a result that may differ from the original's, by more than
+    rounding and with no error, on input that the original accepts.
+    """
     notes = _notes.get()
     if notes is not None and text not in notes:
         notes.append(text)
+    if notes is not None and matters:
+        notes[notes.index(text)] = Caution(text)
 
 
 @contextlib.contextmanager

@@ -105,7 +105,7 @@ def fail(test: Any, error: BaseException) -> None:
         if test is True:
             raise error
         if test is not False:
-            note(f"where {error}, the float results are NaN and the others are meaningless")
+            note(f"where {error}, the float results are NaN and the others are meaningless", matters=True)
             state.failed.set(select(test, True, state.failed.get()))
     elif not isinstance(test, tf.Tensor) or any(isinstance(error, kind) for kind in state.caught):
         branch(test, lambda: throw(error))

@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from tfrewrite.engine.sandbox import on_cpu
 from tfrewrite.errors import Error
-from tfrewrite.ledger import Ledger
 from tfrewrite.session import Session
 from tfrewrite.subjects import data_sources
 from tfrewrite.subjects.data_steps import Rebuilder
@@ -38,7 +37,7 @@ def fix(subject: Any, inputs: Any, session: Session) -> tf.data.Dataset:
 def move_to_host(session: Session) -> None:
     """Whatever the target, its input pipeline runs on a CPU beside it."""
     session.target = Host(session.target.name)
-    session.ledger = Ledger(session.target)
+    session.ledger = session.new_ledger()
 
 
 def _fix_dataset(dataset: tf.data.Dataset, session: Session) -> tf.data.Dataset:

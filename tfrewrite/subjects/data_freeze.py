@@ -19,6 +19,7 @@ import tensorflow as tf
 
 from tfrewrite.engine.sandbox import on_cpu
 from tfrewrite.errors import Error, gist
+from tfrewrite.notes import Caution
 from tfrewrite.session import Session
 from tfrewrite.subjects import data, data_batches
 from tfrewrite.targets.host import NO_PYTHON
@@ -31,8 +32,10 @@ _SHARD_PREFIX = "tfrewrite-shard-"
 _LARGEST_BATCH = 2**31 - 2**20
 _BATCHES_COMPARED = 32
 _WARNINGS = {
-    "differ": "warning: two passes over the source differed, but every epoch of the result is the one that was "
-    "written, so its random augmentation or order is frozen; shuffle and augment the result with TensorFlow ops",
+    "differ": Caution(
+        "warning: two passes over the source differed, but every epoch of the result is the one that was "
+        "written, so its random augmentation or order is frozen; shuffle and augment the result with TensorFlow ops"
+    ),
     "start agrees": f"two passes over the source agreed in their first {_BATCHES_COMPARED} batches; the rest were not "
     "compared, and every epoch of the result is the one that was written",
     "unknown": "the source gives only one pass, so it is unknown whether a second would differ; every epoch of the "

@@ -81,7 +81,7 @@ def translate(session: Session, function: Callable[[np.ndarray], Any], examples:
     for finding in report.findings:
         measurement = None if finding.tolerance is None else Measurement(finding.max_error, finding.tolerance)
         session.ledger.fixed(finding.op, name, finding.rule or "", finding.reason, measurement)
-        session.ledger.note(*(note.replace(finding.location, name) for note in report.notes))
+        session.ledger.note(*(type(note)(note.replace(finding.location, name)) for note in ledger.notes))
     ops = frozenset(node.type for node in graph.walk())
     return Translated(lambda x: Replay().run(graph, [x])[0], ops, draws_random_numbers(graph))
 

@@ -16,6 +16,7 @@ from tfrewrite.engine.rule import Pipeline, collected_notes
 from tfrewrite.engine.sandbox import on_cpu
 from tfrewrite.errors import Decline, Error, gist
 from tfrewrite.extend.data import Comparison, Conversion
+from tfrewrite.notes import located
 from tfrewrite.session import Options, Session
 from tfrewrite.subjects import data_batches, data_functions
 from tfrewrite.targets.host import FREEZE, NO_PYTHON
@@ -55,7 +56,7 @@ def convert(source: Any, session: Session, location: str | None = None) -> Conve
             mismatch = True
         else:
             session.ledger.fixed("PyFunc", location, pipeline.name, NO_PYTHON, measurement)
-            session.ledger.note(*(f"{location}: {note}" for note in notes))
+            session.ledger.note(*(located(note, location) for note in notes))
             return conversion
     reason = "; ".join([NO_PYTHON, *(failures or ["its batches come from Python code that has no translation"])])
     session.ledger.unsupported("PyFunc", location, reason, FREEZE, mismatch=mismatch)

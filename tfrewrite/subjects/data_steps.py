@@ -89,7 +89,7 @@ class Rebuilder:
             try:
                 callbacks = data_probe.callbacks_in(internals.serialized(handle))
             except tf.errors.OpError as error:
-                self._session.ledger.note(f"what {_label(dataset)} holds is unverified: {gist(error)}")
+                self._session.ledger.unverified(f"what {_label(dataset)} holds is unverified: {gist(error)}")
                 continue
             if callbacks:
                 remedy = "fix that dataset first, and build this one from the result"

@@ -31,7 +31,7 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
     is_model = isinstance(subject, keras.Model)
     session.ran_eagerly = is_model and bool(subject.run_eagerly)
     if session.ran_eagerly:
-        session.ledger.note("run_eagerly is now off, so its Python code runs once, when traced, and not at every step")
+        session.ledger.caution("run_eagerly is now off, so its Python code runs once, when traced, not at every step")
     candidates = keras_inputs.candidates(subject, inputs, is_model, session.target.needs_static_shapes)
     if not candidates and not subject.built and (is_model or not _has_no_build(subject)):
         raise _unbuilt(subject)
@@ -296,7 +296,7 @@ class _Twin:
                 failures.append(error)
         if inputs.batches or forward is None:
             raise Error(f"The train step can't be traced with these inputs: {gist(failures[0])}") from failures[0]
-        self.session.ledger.note(
+        self.session.ledger.unverified(
             f"the train step is unverified, because it can't be traced with guessed labels ({gist(failures[0], 120)}); "
             "its losses and metrics are fixed when first traced, or now if `inputs` is a dataset of labelled batches"
         )

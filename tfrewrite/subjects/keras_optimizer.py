@@ -30,7 +30,7 @@ def check_update(optimizer: Any, keras: Any, session: Session) -> None:
         with ThreadPoolExecutor(1) as outside_any_scope:
             graph = outside_any_scope.submit(_traced_update, optimizer, keras, session).result()
     except Exception as error:
-        session.ledger.note(f"{name} is unverified, because a copy of it can't be traced: {gist(error, 120)}")
+        session.ledger.unverified(f"{name} is unverified, because a copy of it can't be traced: {gist(error, 120)}")
         return
     rejected = session.rejected(graph)
     for node, rejection in rejected.items():

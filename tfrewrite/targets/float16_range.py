@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.sandbox import Harmless, Sample, Sandbox
+from tfrewrite.notes import Caution
 
 _LARGEST = float(np.finfo(np.float16).max)
 _SMALLEST = float(np.finfo(np.float16).smallest_subnormal)
@@ -30,7 +31,7 @@ def warnings(graph: Graph, samples: Sequence[Sample]) -> list[str]:
 
     run = Sandbox(graph).runner(Measuring())
     sizes = np.max([run(sample).outputs[0] for sample in samples], axis=0)
-    found = []
+    found: list[str] = []
     for outside, limit, fate in (
         (sizes > _LARGEST, f"above {_LARGEST:g}", "infinite"),
         ((sizes > 0) & (sizes < _SMALLEST / 2), f"below {_SMALLEST:.0e}", "zero"),
@@ -42,8 +43,10 @@ def warnings(graph: Graph, samples: Sequence[Sample]) -> list[str]:
             shown = ", ".join(f"{place} ({size:.1e})" for place, size in list(places.items())[:_PLACES_SHOWN])
             more = f" and {len(places) - _PLACES_SHOWN} more" if len(places) > _PLACES_SHOWN else ""
             found.append(
-                f"values leave float16's range at {shown}{more}. Phones compute in float16 by default, where what is "
-                f"{limit} becomes {fate}; rescale, or turn off the delegate's loss of precision"
+                Caution(
+                    f"values leave float16's range at {shown}{more}. Phones compute in float16 by default, where "
+                    f"what is {limit} becomes {fate}; rescale, or turn off the delegate's loss of precision"
+                )
             )
     return found
 

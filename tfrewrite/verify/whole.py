@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from tfrewrite.engine.sandbox import Sample, draws_random_numbers, on_cpu
 from tfrewrite.errors import Error, gist
+from tfrewrite.notes import Unverified
 from tfrewrite.targets.base import Target
 from tfrewrite.verify import derived, samples
 from tfrewrite.verify.pair import Pair
@@ -58,7 +59,7 @@ def check_values(
     random = draws_random_numbers(pair.new)
     errors = errors_on_target(pair, chosen, target, values=not random, examples=examples)
     if errors is None:
-        passed.notes.append(f"the result is unverified in {target.runtime}, which can't run it here")
+        passed.notes.append(_not_run("the result", target))
     else:
         passed.add(f"{'a run' if random else 'values'} in {target.runtime}", errors)
         if random:
@@ -70,6 +71,12 @@ def check_values(
 def check_runs(pair: Pair, chosen: Sequence[Sample], target: Target, passed: Passed, name: str) -> None:
     if errors_on_target(pair, chosen[:1], target, values=False) is not None:
         passed.add(f"a run of {name} in {target.runtime}", [])
+    else:
+        passed.notes.append(_not_run(name, target))
+
+
+def _not_run(name: str, target: Target) -> Unverified:
+    return Unverified(f"{name} is unverified in {target.runtime}, which can't run it here")
 
 
 def check_gradients(pair: Pair, chosen: Sequence[Sample], passed: Passed) -> None:
