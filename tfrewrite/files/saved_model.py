@@ -26,7 +26,7 @@ def write(fixed: Any, session: Session, folder: Path) -> None:
     signatures = {key: _signature(export) for key, export in exports.items()}
     root = fixed if isinstance(fixed, tf.Module) and library_of(fixed) is None else _holder(fixed, exports)
     try:
-        with quiet.silenced(), quiet.captured_stderr():
+        with quiet.silenced(), quiet.dropped_stderr():
             tf.saved_model.save(root, str(folder), signatures)
     except (AssertionError, ValueError, TypeError) as error:
         raise Error(f"The result can't be saved as a SavedModel: {gist(error)}") from error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from typing import Any
 
@@ -13,7 +14,8 @@ _PACKAGES = ("keras", "tf_keras")
 def library_of(thing: Any) -> Any:
     """The Keras package that `thing` is a layer, model, loss or metric of; None if it is none of these."""
     for package in _PACKAGES:
-        keras = sys.modules.get(package)
+        # Importing waits for a thread that is halfway through the first import.
+        keras = importlib.import_module(package) if sys.modules.get(package) else None
         if keras is not None and isinstance(thing, (keras.layers.Layer, keras.losses.Loss, keras.metrics.Metric)):
             if keras.backend.backend() != "tensorflow":
                 raise Error(
