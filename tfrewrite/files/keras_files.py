@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import json
 import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator
+import zlib
 from pathlib import Path
 from typing import Any
 
 from tfrewrite.errors import Error, gist
 
 _MISSING_CLASS = re.compile(
-    r"(?:Could not locate (?:class|function)|Unknown [\w ]+:|Could not deserialize class) '?([\w>.]+)"
+    r"(?:Could not locate (?:class|function)|Unknown [\w ]+:|Could not deserialize class) '?([\w<>.]+)"
 )
 
 
@@ -35,9 +36,9 @@ def load_archive(path: Path, unsafe: bool, compiled: bool) -> Any:
                 raise weights_only(path)
             raise Error(f"{path}: this archive has no config.json, so it is not a Keras model.")
         version = json.loads((root / "metadata.json").read_text("utf-8"))["keras_version"]
-    except (zipfile.BadZipFile, ValueError, KeyError, FileNotFoundError):
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, KeyError, TypeError, FileNotFoundError):
         raise _damaged(path) from None
-    return _load(path, "" if path.is_dir() else ".keras", version, unsafe, compiled)
+    return _load(path, "" if path.is_dir() else ".keras", str(version), unsafe, compiled)
 
 
 def load_hdf5(path: Path, unsafe: bool, compiled: bool) -> Any:
@@ -46,14 +47,12 @@ def load_hdf5(path: Path, unsafe: bool, compiled: bool) -> Any:
     try:
         with h5py.File(path, "r") as file:
             config, version = file.attrs.get("model_config"), file.attrs.get("keras_version", "2")
-    except OSError:
+    except (OSError, RuntimeError, KeyError, ValueError, TypeError):
         raise _damaged(path) from None
     if config is None:
         raise weights_only(path)
-    # tf-keras has no safe mode for this format, and would run the code unasked.
-    if not unsafe and any(map(_holds_code, _dicts(json.loads(config)))):
-        raise _unsafe(path)
-    return _load(path, ".h5", version.decode() if isinstance(version, bytes) else version, unsafe, compiled)
+    version = version.decode(errors="replace") if isinstance(version, bytes) else str(version)
+    return _load(path, ".h5", version, unsafe, compiled)
 
 
 def _load(path: Path, suffix: str, version: str, unsafe: bool, compiled: bool) -> Any:
@@ -64,16 +63,22 @@ def _load(path: Path, suffix: str, version: str, unsafe: bool, compiled: bool) -
         if suffix and not named.name.endswith(suffix):
             named = Path(shutil.copyfile(path, Path(scratch, f"model{suffix}")))
         try:
-            return keras.models.load_model(str(named), compile=compiled, safe_mode=not unsafe)
+            with _safe_mode(keras, not unsafe) if suffix == ".h5" else contextlib.nullcontext():
+                return keras.models.load_model(str(named), compile=compiled, safe_mode=not unsafe)
         except Error as error:
             raise Error(f"{path}: {error}", error.report) from None
         except Exception as error:
-            raise _explained(path, error) from None
+            raise _explained(path, error, unsafe) from None
 
 
-def _explained(path: Path, error: Exception) -> Error:
+def _safe_mode(keras: Any, on: bool) -> Any:
+    """Every place where Keras loads code asks this scope, but for `.h5` files only newer Keras 3 releases open it."""
+    return importlib.import_module(f"{keras.__name__}.src.saving.serialization_lib").SafeModeScope(on)
+
+
+def _explained(path: Path, error: Exception, unsafe: bool) -> Error:
     text = str(error)
-    if "safe_mode" in text or "enable_unsafe_deserialization" in text:
+    if not unsafe and any(word in text for word in ("safe_mode", "enable_unsafe_deserialization")):
         return _unsafe(path)
     missing = _MISSING_CLASS.findall(text)
     if missing:
@@ -93,15 +98,3 @@ def _unsafe(path: Path) -> Error:
 
 def _damaged(path: Path) -> Error:
     return Error(f"{path}: the file is cut off or damaged; copy or save it again.")
-
-
-def _holds_code(config: dict[str, Any]) -> bool:
-    kinds = (config.get(key) for key in ("function_type", "output_shape_type", "mask_type", "class_name"))
-    return any(kind in ("lambda", "__lambda__") for kind in kinds)
-
-
-def _dicts(value: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(value, dict):
-        yield value
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _dicts(item)
