@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import numbers
 import os
 from collections.abc import Iterable
 from typing import Any
 
-from tfrewrite import subjects, targets
+from tfrewrite import subjects, targets, validation
 from tfrewrite.engine.registry import Registry
 from tfrewrite.errors import Error, MismatchError, UnsupportedError
 from tfrewrite.files import models, tflite_model
@@ -104,9 +103,10 @@ def to_tflite(subject: Any, inputs: Any = None, target: Any = "tflite", **option
         raise Error(f"to_tflite has no option {', '.join(unknown)}.")
     if not isinstance(targets.resolve(target), TFLite):
         raise Error(f"to_tflite needs a TFLite target, not {target!r}.")
+    converter_options = validation.converter_options(converter_options)
     rules, disable = options.pop("rules", ()), options.pop("disable", ())
     fixed = _fixed(subject, target, inputs, Options(**options), rules, disable)
-    converted = tflite_model.convert(fixed, session_of(fixed), {k: v for k, v in converter_options.items() if v})
+    converted = tflite_model.convert(fixed, session_of(fixed), converter_options)
     session_of(fixed).warn()
     return converted
 
@@ -127,7 +127,9 @@ def freeze(source: Any, folder: str | os.PathLike[str], *, steps: int | None = N
     from tfrewrite.subjects import data_freeze
 
     session = _session(targets.resolve("tpu"), Options())
-    frozen = data_freeze.freeze(source, folder, steps, overwrite, session)
+    frozen = data_freeze.freeze(
+        source, validation.folder(folder), steps, validation.flag("overwrite", overwrite), session
+    )
     vars(frozen)[_SESSION] = session
     session.warn()
     return frozen
@@ -145,9 +147,14 @@ def session_of(fixed: Any) -> Session:
 def _fixed(
     subject: Any, target: Any, inputs: Any, options: Options, rules: Iterable[Any], disable: Iterable[str]
 ) -> Any:
-    for name, tolerance in (("rtol", options.rtol), ("atol", options.atol)):
-        if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < float("inf")):
-            raise Error(f"`{name}` must be a finite number that is not negative, not {tolerance!r}.")
+    options = dataclasses.replace(
+        options,
+        training=None if options.training is None else validation.flag("training", options.training),
+        strict=validation.flag("strict", options.strict),
+        verify=validation.flag("verify", options.verify),
+        rtol=validation.tolerance("rtol", options.rtol),
+        atol=validation.tolerance("atol", options.atol),
+    )
     session = _session(targets.resolve(target), options, rules, disable)
     fixed = subjects.fix(_loaded(subject, session.target), inputs, session)
     vars(fixed)[_SESSION] = session

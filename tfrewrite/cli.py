@@ -7,6 +7,7 @@ import contextlib
 import os
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -14,37 +15,34 @@ from typing import Any, TextIO
 
 from tfrewrite import rendering
 from tfrewrite.errors import Error, MismatchError, RewriteWarning, UnsupportedError
-from tfrewrite.files import atomic
+from tfrewrite.files import atomic, paths
 from tfrewrite.report import Report
 
 RUNS, FINDINGS_REMAIN, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 _MODEL_HELP = "a SavedModel folder, a .keras, .h5 or frozen .pb file, or file.py:name"
 _TARGET_HELP = "tpu, xla, tflite or tflite-gpu"
 Stage = Callable[[str], None]
+#: The exit status, and what to print, styled for a given stream.
+Outcome = tuple[int, Callable[[TextIO], str]]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    _reopen_closed_streams()
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # So that a plain `kill` also removes a half-written draft.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with _own_stream(1) as out, _own_stream(2) as err:
+        with _interrupted_by_kill(), _own_stream(1) as out, _own_stream(2) as err:
             try:
                 with _warnings_to(err), _progress(err) as stage:
-                    status, show = arguments.command(arguments, stage)
-                show(out)
+                    status, text = arguments.command(arguments, stage)
+                _deliver(text(out), out)
             except Error as error:
-                print(f"tfrewrite: {rendering.printable(str(error))}", file=err)
+                _tell(rendering.printable(str(error)), err)
                 return BAD_INPUT
             return int(status)
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:
-        return RUNS
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -60,18 +58,18 @@ def _parser() -> argparse.ArgumentParser:
         command.set_defaults(command=function)
         command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
         command.add_argument("--target", required=True, help=_TARGET_HELP)
-        command.add_argument("--inputs", type=Path, metavar="FILE", help="example inputs, as .npz or .npy")
+        command.add_argument("--inputs", type=_path, metavar="FILE", help="example inputs, as .npz or .npy")
         command.add_argument("--format", choices=("text", "json", "html"), default="text", help="of standard output")
         command.add_argument("--unsafe", action="store_true", help="let Keras load Python code from the model's file")
     fix.add_argument(
         "-o",
         "--output",
-        type=Path,
+        type=_path,
         required=True,
         metavar="OUT",
         help="a .tflite or .keras file, or a folder for a SavedModel",
     )
-    fix.add_argument("--report", type=Path, metavar="FILE", help="also write the report: .json, .html, or else text")
+    fix.add_argument("--report", type=_path, metavar="FILE", help="also write the report: .json, .html, or else text")
     rules = commands.add_parser("rules", help="list the installed rules, or describe one")
     rules.set_defaults(command=_rules)
     rules.add_argument("name", nargs="?", metavar="NAME", help="a rule, an op or a library call")
@@ -79,7 +77,13 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _check(arguments: argparse.Namespace, stage: Stage) -> tuple[int, Callable[[TextIO], None]]:
+def _path(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(os.path.expanduser(text))
+
+
+def _check(arguments: argparse.Namespace, stage: Stage) -> Outcome:
     from tfrewrite import api
 
     subject, inputs = _loaded(arguments, stage)
@@ -89,14 +93,16 @@ def _check(arguments: argparse.Namespace, stage: Stage) -> tuple[int, Callable[[
     return _outcome(report, arguments.format)
 
 
-def _fix(arguments: argparse.Namespace, stage: Stage) -> tuple[int, Callable[[TextIO], None]]:
+def _fix(arguments: argparse.Namespace, stage: Stage) -> Outcome:
     from tfrewrite import api
     from tfrewrite.files import models, outputs
 
     given = [models.source_path(arguments.model), *filter(None, [arguments.inputs])]
-    atomic.refuse_to_overwrite(arguments.output, given)
+    outputs.check_place(arguments.output, given)
     if arguments.report:
-        atomic.refuse_to_overwrite(arguments.report, [*given, arguments.output])
+        paths.check_output(arguments.report, given, folder=False)
+        if arguments.report.resolve().is_relative_to(arguments.output.resolve()):
+            raise Error(f"{arguments.report}: writing there would overwrite or change {arguments.output}.")
     subject, inputs = _loaded(arguments, stage)
     outputs.check_format(arguments.output, subject, arguments.target)
     stage("fixing and checking")
@@ -104,19 +110,22 @@ def _fix(arguments: argparse.Namespace, stage: Stage) -> tuple[int, Callable[[Te
         with _about(arguments.model):
             fixed = api.fix(subject, arguments.target, inputs=inputs)
             stage("writing")
-            report = outputs.write(fixed, arguments.output)
+            report = outputs.write(fixed, arguments.output, given[0])
     except (UnsupportedError, MismatchError) as error:
         if error.report is None or error.report.ok:
             raise
         report = error.report
     if arguments.report:
         form = {".json": "json", ".html": "html", ".htm": "html"}.get(arguments.report.suffix.lower(), "text")
-        with atomic.written_whole(arguments.report) as draft, draft.open("w", encoding="utf-8") as file:
-            _show(report, form, file)
+        with (
+            atomic.written_whole(arguments.report) as draft,
+            draft.open("w", encoding="utf-8", errors="backslashreplace") as file,
+        ):
+            file.write(_rendered(report, form, file))
     return _outcome(report, arguments.format)
 
 
-def _rules(arguments: argparse.Namespace, stage: Stage) -> tuple[int, Callable[[TextIO], None]]:
+def _rules(arguments: argparse.Namespace, stage: Stage) -> Outcome:
     from tfrewrite import catalogue, targets
 
     families = targets.resolve(arguments.target).families if arguments.target else ()
@@ -130,7 +139,7 @@ def _rules(arguments: argparse.Namespace, stage: Stage) -> tuple[int, Callable[[
             else [entry.summary]
         )
         lines += [[(f"    {detail}", "")] for detail in details if detail]
-    return RUNS, lambda out: _print(lines, out)
+    return RUNS, lambda out: _styled(lines, out)
 
 
 def _loaded(arguments: argparse.Namespace, stage: Stage) -> tuple[Any, Any]:
@@ -153,42 +162,79 @@ def _about(model: str) -> Iterator[None]:
         raise type(error)(f"{model}: {str(error).replace('`inputs`', '--inputs')}", error.report) from None
 
 
-def _outcome(report: Report, form: str) -> tuple[int, Callable[[TextIO], None]]:
-    return RUNS if report.ok else FINDINGS_REMAIN, lambda out: _show(report, form, out)
+def _outcome(report: Report, form: str) -> Outcome:
+    return RUNS if report.ok else FINDINGS_REMAIN, lambda out: _rendered(report, form, out)
 
 
-def _show(report: Report, form: str, out: TextIO) -> None:
+def _rendered(report: Report, form: str, out: TextIO) -> str:
     if form == "text":
-        _print(rendering.lines(report), out)
-    else:
-        print(report.to_json() if form == "json" else report.to_html(), file=out)
+        return _styled(rendering.lines(report), out)
+    return f"{report.to_json() if form == 'json' else report.to_html()}\n"
 
 
-def _print(lines: list[rendering.Line], out: TextIO) -> None:
+def _styled(lines: list[rendering.Line], out: TextIO) -> str:
+    """Left to write by itself, rich would end the process at a closed pipe, with a status of its own."""
     from rich.console import Console
     from rich.text import Text
 
     console = Console(file=out, soft_wrap=True, highlight=False)
-    for line in lines:
-        console.print(Text.assemble(*line))
+    with console.capture() as capture:
+        for line in lines:
+            console.print(Text.assemble(*line))
+    return capture.get()
+
+
+def _deliver(text: str, out: TextIO) -> None:
+    """A reader that has left, such as `head`, changes nothing about the model, and so not the exit status."""
+    try:
+        with contextlib.suppress(BrokenPipeError):
+            print(text, end="", file=out, flush=True)
+    except OSError as error:
+        raise Error(f"standard output can't be written: {error.strerror}.") from None
+
+
+def _tell(message: str, err: TextIO) -> None:
+    with contextlib.suppress(OSError):
+        print(f"tfrewrite: {message}", file=err, flush=True)
+
+
+@contextlib.contextmanager
+def _interrupted_by_kill() -> Iterator[None]:
+    """So that a plain `kill` also removes a half-written draft. Only the main thread gets signals."""
+    with contextlib.ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        yield
 
 
 @contextlib.contextmanager
 def _own_stream(descriptor: int) -> Iterator[TextIO]:
     """A stream to where the descriptor led. What TensorFlow and the model's own code write to it is dropped."""
     python_stream = sys.stdout if descriptor == 1 else sys.stderr
-    python_stream.flush()
-    with (
-        open(os.dup(descriptor), "w", encoding="utf-8", errors="backslashreplace") as own,
-        open(os.devnull, "w") as null,
-    ):
+    with open(os.devnull, "w", errors="backslashreplace") as null:
+        _flush(python_stream)
+        own = open(os.dup(descriptor), "w", encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
         os.dup2(null.fileno(), descriptor)
         try:
             with (contextlib.redirect_stdout if descriptor == 1 else contextlib.redirect_stderr)(null):
                 yield own
         finally:
-            python_stream.flush()
+            _flush(python_stream)
             os.dup2(own.fileno(), descriptor)
+            with contextlib.suppress(OSError):  # Closing tries again what could not be written.
+                own.close()
+
+
+def _flush(stream: TextIO | None) -> None:
+    if stream is not None:
+        stream.flush()
+
+
+def _reopen_closed_streams() -> None:
+    """After `>&-`, the next file to be opened would get the descriptor, and with it what is printed."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
 
 
 @contextlib.contextmanager
@@ -198,7 +244,7 @@ def _warnings_to(err: TextIO) -> Iterator[None]:
     def show(message: Warning | str, *where: Any) -> None:
         if isinstance(message, RewriteWarning) or "tfrewrite plugin" in str(message):
             text = "\n".join(map(rendering.printable, str(message).split("\n")))
-            print(f"tfrewrite: warning: {text}", file=err)
+            _tell(f"warning: {text}", err)
 
     with warnings.catch_warnings():
         warnings.showwarning = show  # type: ignore[assignment]

@@ -69,15 +69,29 @@ def definitions_in(module: ModuleType | Definition) -> list[Definition]:
     return found
 
 
+def _listed(argument: str, given: Any, kind: type, what: str) -> list[Any]:
+    """One item alone stands for a list of it."""
+    if isinstance(given, kind | str):
+        return [given]
+    try:
+        return [] if given is None else list(given)
+    except (TypeError, NotImplementedError):
+        raise Error(f"`{argument}` must be a list of {what}, not {given!r}.") from None
+
+
 class Registry:
     """The definitions in force, in tiers: the caller's own are tried before the installed ones."""
 
     def __init__(self, extra: Any = (), disable: str | Iterable[str] = (), families: Sequence[str] = ()) -> None:
-        own = [extra] if isinstance(extra, Definition) else list(extra)
+        own = _listed("rules", extra, Definition, "rules and translations")
         for definition in own:
             if not isinstance(definition, Definition):
                 raise Error(f"`rules` holds {definition!r}; decorate it with @tfrewrite.rule or @tfrewrite.translates.")
-        self.disabled = disabled = {disable} if isinstance(disable, str) else set(disable)
+        names = _listed("disable", disable, str, "names of rules")
+        for name in names:
+            if not isinstance(name, str):
+                raise Error(f"`disable` holds {name!r}; give the name of a rule, as a string.")
+        self.disabled = disabled = set(names)
         unknown = disabled - {definition.name for definition in (*own, *installed())}
         if unknown:
             raise Error(f"`disable` names no known rule: {', '.join(sorted(map(repr, unknown)))}.")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import re
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.errors import Error, gist
+from tfrewrite.files import paths
 
 
 def load(path: Path, subject: Any) -> tuple[np.ndarray, ...]:
@@ -28,14 +28,20 @@ def load(path: Path, subject: Any) -> tuple[np.ndarray, ...]:
 
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:
+    if not paths.is_there(path):
+        raise Error(f"{path}: there is no such file.")
     try:
-        loaded = np.load(path.expanduser(), allow_pickle=False)
-        arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except OSError as error:
-        raise Error(f"{path}: can't be read: {error.strerror or gist(error)}.") from None
-    except (ValueError, EOFError, zipfile.BadZipFile):
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except (PermissionError, IsADirectoryError) as error:
+        raise Error(f"{path}: can't be read: {error.strerror}.") from None
+    except MemoryError as error:
+        raise Error(f"{path}: it is damaged, or too large for examples. ({gist(error)})") from None
+    except Exception as error:  # NumPy passes on whatever zipfile, each decompressor and Python's parser raise.
+        cause = "" if "pickle" in str(error) else f" ({gist(error)})"
         raise Error(
-            f"{path}: this is not a whole .npy or .npz file of numbers or text; save it with np.savez."
+            f"{path}: this is not a whole .npy or .npz file of numbers or text; save it with np.savez.{cause}"
         ) from None
     if not arrays or not all(isinstance(array, np.ndarray) for array in arrays.values()):
         raise Error(f"{path}: it holds no NumPy arrays; save them with np.savez.")

@@ -16,9 +16,8 @@ from google.protobuf import message, text_format
 
 from tfrewrite import _tf
 from tfrewrite.errors import Error, gist
-from tfrewrite.files import keras_files
+from tfrewrite.files import keras_files, paths, saved_model_folder
 
-_SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _CODE = re.compile(r"(?P<file>.+\.py)(:(?P<name>[^:/\\]*))?", re.IGNORECASE | re.DOTALL)
 _OLD_VARIABLES = ("Variable", "VariableV2")
 _NOT_OUTPUTS = ("Const", "NoOp", "Placeholder", "Assert")
@@ -26,24 +25,26 @@ _NOT_OUTPUTS = ("Const", "NoOp", "Placeholder", "Assert")
 
 def source_path(given: str | os.PathLike[str]) -> Path:
     """The file or folder that holds the model."""
-    text = os.fspath(given)
+    text = os.fsdecode(given)
+    if not text:
+        raise Error("The model's path is empty.")
     code = _CODE.fullmatch(text)
-    path = Path(code["file"] if code and not os.path.exists(text) else text).expanduser()
-    return path.parent if path.name.lower() in _SAVED_MODEL_FILES and path.is_file() else path
+    path = Path(os.path.expanduser(code["file"] if code and not os.path.exists(text) else text))
+    return path.parent if path.name.lower() in saved_model_folder.GRAPH_FILES and os.path.isfile(path) else path
 
 
 def load(given: str | os.PathLike[str], *, unsafe: bool = False, compiled: bool = True) -> Any:
     """`unsafe` lets Keras load Python code from the file. `compiled` asks for its losses and metrics too."""
     path = source_path(given)
-    if not path.exists():
-        if Path(f"{path}.index").exists():
+    if not paths.is_there(path):
+        if os.path.exists(f"{path}.index"):
             raise keras_files.weights_only(path)
         raise Error(f"{path}: there is no such file or folder.")
     try:
         if path.is_dir():
             return _folder(path, unsafe, compiled)
         if path.suffix.lower() == ".py":
-            return _from_code(path, os.fspath(given).rpartition(":")[2] if not os.path.exists(given) else "")
+            return _from_code(path, os.fsdecode(given).rpartition(":")[2] if not os.path.exists(given) else "")
         return _file(path, unsafe, compiled)
     except OSError as error:
         raise Error(f"{path}: can't be read: {error.strerror or gist(error)}.") from None
@@ -52,7 +53,7 @@ def load(given: str | os.PathLike[str], *, unsafe: bool = False, compiled: bool 
 def _folder(path: Path, unsafe: bool, compiled: bool) -> Any:
     if (path / "config.json").exists() and (path / "metadata.json").exists():
         return keras_files.load_archive(path, unsafe, compiled)
-    if not any((path / name).exists() for name in _SAVED_MODEL_FILES):
+    if not saved_model_folder.holds_model(path):
         if (path / "checkpoint").exists() or any(path.glob("*.index")):
             raise keras_files.weights_only(path)
         raise Error(f"{path}: this folder has no saved_model.pb, so it is not a SavedModel.")

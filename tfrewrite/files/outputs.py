@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import dataclasses
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tfrewrite import api, targets
 from tfrewrite.errors import Error, gist
-from tfrewrite.files import atomic, saved_model, tflite_model
+from tfrewrite.files import atomic, paths, saved_model, saved_model_folder, tflite_model
 from tfrewrite.report import Report
 from tfrewrite.subjects.keras_library import library_of
 from tfrewrite.targets.tflite import TFLite
+
+
+def check_place(path: Path, inputs: Sequence[Path]) -> None:
+    paths.check_output(path, inputs, folder=path.suffix.lower() not in (".tflite", ".keras", ".h5", ".hdf5", ".pb"))
+    if path.is_dir() and not saved_model_folder.holds_model(path):
+        if not os.access(path, os.R_OK) or any(path.iterdir()):
+            raise Error(f"{path}: this folder holds other files, and is not a SavedModel that could be replaced.")
 
 
 def check_format(path: Path, subject: Any, target: str) -> None:
@@ -23,9 +33,11 @@ def check_format(path: Path, subject: Any, target: str) -> None:
         raise Error(f"{path}: only a Keras model can be written as .keras. Name a folder, for a SavedModel.")
 
 
-def write(fixed: Any, path: Path) -> Report:
+def write(fixed: Any, path: Path, source: Path) -> Report:
+    """`source` is the file or folder that the original came from."""
     session, suffix = api.session_of(fixed), path.suffix.lower()
-    with atomic.written_whole(path) as draft:
+    notes: list[str] = []
+    with atomic.written_whole(path, saved_model_folder.own_files) as draft:
         if suffix == ".tflite":
             draft.write_bytes(tflite_model.convert(fixed, session, {}))
         elif suffix == ".keras":
@@ -35,4 +47,7 @@ def write(fixed: Any, path: Path) -> Report:
                 raise Error(f"Keras can't save it: {gist(error)}") from error
         else:
             saved_model.write(fixed, session, draft)
-    return api.explain(fixed)
+            saved_model_folder.add_extras(source, draft)
+            notes = saved_model_folder.yield_to_users_files(draft, path)
+    report = api.explain(fixed)
+    return dataclasses.replace(report, notes=(*report.notes, *notes))

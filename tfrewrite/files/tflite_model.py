@@ -65,7 +65,9 @@ def _converted(fixed: Any, session: Session, options: Mapping[str, Any]) -> byte
         content = target.convert_function(sandboxed.get_concrete_function(), **_by_position(options, export))
         return flatbuffer.with_signature(content, key, export.input_names, export.output_names)
     except TargetError as error:
-        raise UnsupportedError(f"The converter refuses the result: {error}", session.ledger.report()) from None
+        chosen = ", ".join(f"`{name}`" for name in CONVERTER_OPTIONS if name in options)
+        refused = f"the result with these {chosen}, though not without" if chosen else "the result"
+        raise UnsupportedError(f"The converter refuses {refused}: {error}", session.ledger.report()) from None
 
 
 def _with_several_signatures(fixed: Any, session: Session, options: Mapping[str, Any]) -> bytes:
@@ -89,6 +91,8 @@ def _by_position(options: Mapping[str, Any], export: Export) -> dict[str, Any]:
 
     def samples() -> Any:
         for sample in getattr(source, "input_gen", source)():
+            if isinstance(sample, dict) and not set(sample).issuperset(export.input_names):
+                raise Error(f"a sample has the keys {list(sample)}, but the inputs are {export.input_names}")
             yield [sample[name] for name in export.input_names] if isinstance(sample, dict) else sample
 
     return {**options, "representative_dataset": samples}

@@ -20,20 +20,26 @@ def example_calls(inputs: Any) -> list[tuple[Any, ...]]:
     if inputs is None:
         return []
     if isinstance(inputs, tf.data.Dataset):
-        calls = [batch if isinstance(batch, tuple) else (batch,) for batch in inputs.take(_BATCHES_TAKEN)]
+        try:
+            calls = [batch if isinstance(batch, tuple) else (batch,) for batch in inputs.take(_BATCHES_TAKEN)]
+        except tf.errors.OpError as error:
+            raise Error(f"`inputs` is a dataset that can't be read: {gist(error)}") from error
         if not calls:
             raise Error("`inputs` is an empty dataset.")
         return calls
     if isinstance(inputs, tuple) or (isinstance(inputs, list) and inputs and all(map(_is_array_like, inputs))):
         return [tuple(inputs)]
-    return [(np.asarray(inputs) if isinstance(inputs, list) else inputs,)]
+    return [(_as_array(inputs) if isinstance(inputs, list) else inputs,)]
 
 
 class Arguments:
     """Nested arguments in which tensors, arrays and specs are inputs, and everything else is fixed."""
 
     def __init__(self, structure: Any) -> None:
-        self._structure = tf.nest.map_structure(_as_tensor, structure)
+        try:
+            self._structure = tf.nest.map_structure(_as_tensor, structure)
+        except TypeError as error:  # Such as a dict whose keys can't be sorted.
+            raise Error(f"The arguments can't be taken apart into tensors: {gist(error)}") from None
         self._leaves = tf.nest.flatten(self._structure, expand_composites=True)
         self.inputs = [leaf for leaf in self._leaves if _is_input(leaf)]
 
@@ -86,6 +92,8 @@ def _fitted(leaf: Any, spec: tf.TensorSpec, position: int) -> np.ndarray | None:
         raise Error(f"Example input {position} has the shape {given.shape}, but the subject takes {spec.shape}.")
     if isinstance(given, tf.TensorSpec):
         return None
+    if given.dtype == tf.variant:
+        raise Error(f"Example input {position} is a dataset or a list of tensors, not an array. Batch it first.")
     array = as_array(given)
     if given.dtype == spec.dtype:
         return array
@@ -99,8 +107,18 @@ def _fitted(leaf: Any, spec: tf.TensorSpec, position: int) -> np.ndarray | None:
 def _converted(value: Any) -> tf.Tensor:
     try:
         return tf.convert_to_tensor(value)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, NotImplementedError, tf.errors.OpError) as error:
         raise Error(f"An example input is not a tensor: {gist(error)}") from None
+
+
+def _as_array(values: list[Any]) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except (ValueError, TypeError) as error:
+        raise Error(
+            "`inputs` is a list that is not one array: its rows must have equal lengths. Give several arguments as a "
+            f"tuple, and rows of different lengths as a tf.RaggedTensor. ({gist(error)})"
+        ) from None
 
 
 def _as_tensor(leaf: Any) -> Any:

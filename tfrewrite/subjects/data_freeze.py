@@ -11,8 +11,10 @@ import itertools
 import json
 import numbers
 import os
+import re
+import sys
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -29,6 +31,7 @@ FORMAT_VERSION = 1
 MANIFEST = "tfrewrite-batches.json"
 SHARD_BYTES = 100_000_000
 _SHARD_PREFIX = "tfrewrite-shard-"
+_OWN_FILE = re.compile(rf"{_SHARD_PREFIX}[0-9a-f]{{8}}-(\d+\.tfrecord|manifest)")
 _LARGEST_BATCH = 2**31 - 2**20
 _BATCHES_COMPARED = 32
 _WARNINGS = {
@@ -43,12 +46,8 @@ _WARNINGS = {
 }
 
 
-def freeze(source: Any, folder: Any, steps: int | None, overwrite: bool, session: Session) -> tf.data.Dataset:
+def freeze(source: Any, folder: str, steps: int | None, overwrite: bool, session: Session) -> tf.data.Dataset:
     data.move_to_host(session)
-    if not isinstance(folder, str | os.PathLike):
-        raise Error(f"`folder` must be a path, not a {type(folder).__name__}.")
-    folder = os.fspath(folder)
-    folder = folder if "://" in folder else os.path.abspath(folder)
     digests = []
     if source is not None:
         if tf.io.gfile.exists(os.path.join(folder, MANIFEST)) and not overwrite:
@@ -69,14 +68,15 @@ def freeze(source: Any, folder: Any, steps: int | None, overwrite: bool, session
 
 
 def _batch_count(source: Any, steps: int | None) -> int:
-    if not (isinstance(source, Iterable) or callable(source) or data_batches.is_keras_sequence(source)):
+    gives_batches = isinstance(source, Iterable) or callable(source) or data_batches.is_keras_sequence(source)
+    if not gives_batches or isinstance(source, str | bytes | Mapping | type):
         raise Error(f"Can't freeze a {type(source).__name__}. Give a Keras Sequence, a generator or a dataset.")
-    if steps is not None and (not isinstance(steps, numbers.Integral) or steps < 1):
+    if steps is not None and (isinstance(steps, bool) or not isinstance(steps, numbers.Integral) or steps < 1):
         raise Error(f"`steps` must be a positive whole number, not {steps!r}.")
     counts = [count for count in (steps, data_batches.length(source)) if count is not None]
     if not counts:
         raise Error("The source has no length and may never end. Pass `steps`, the most batches to write.")
-    return int(min(counts))
+    return int(min(*counts, sys.maxsize))
 
 
 class _Layout:
@@ -160,7 +160,7 @@ def _write_shards(records: Iterator[bytes], folder: str, prefix: str) -> list[di
 def _remove_shards(folder: str, chosen: Callable[[str], bool]) -> None:
     with contextlib.suppress(tf.errors.OpError):
         for name in tf.io.gfile.listdir(folder):
-            if name.startswith(_SHARD_PREFIX) and chosen(name):
+            if _OWN_FILE.fullmatch(name) and chosen(name):
                 tf.io.gfile.remove(os.path.join(folder, name))
 
 
@@ -219,7 +219,7 @@ def _manifest(folder: str) -> dict[str, Any]:
         shards = [(os.path.join(folder, s["name"]), int(s["bytes"]), int(s["batches"])) for s in stored["shards"]]
         manifest = {key: str(stored[key]) for key in ("source", "passes")}
         specs = _specs(stored["element"])
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, tf.errors.OpError) as error:
         raise Error(f"{path} is damaged: {error!r}") from None
     for shard, size, _ in shards:
         if not tf.io.gfile.exists(shard) or tf.io.gfile.stat(shard).length != size:

@@ -132,7 +132,7 @@ def _in_order_of(declared: Any, given: Any) -> Any:
         return given
     names = [spec.name for spec in tf.nest.flatten(declared)]
     if not set(names) <= set(given):
-        raise Error(f"`inputs` has the keys {sorted(given)}, but the model's inputs are {names}.")
+        raise Error(f"`inputs` has the keys {sorted(given, key=str)}, but the model's inputs are {names}.")
     return [given[name] for name in names]
 
 

@@ -36,6 +36,8 @@ def _named(target: Any) -> Target:
     if isinstance(target, Target):
         return target
     if isinstance(target, tf.lite.TargetSpec):
+        if not isinstance(target.supported_ops, list | tuple | set | frozenset):
+            raise Error(f"The TargetSpec's supported_ops must be a list of OpsSet, not {target.supported_ops!r}.")
         backends = {str(backend).upper() for backend in target.experimental_supported_backends or ()}
         return TFLiteGpu() if "GPU" in backends else TFLite(target)
     if isinstance(target, str) and target.lower() in _BY_NAME:
