@@ -40,7 +40,7 @@ class Origin:
         if own or (frames and self.owner is None):
             frame = (own or frames)[0]
             return f"{os.path.basename(frame.filename)}:{frame.lineno}"
-        return str(self.op.name if self.owner is None else self.owner.name)
+        return str(self.op.name if self.owner is None else self.owner.label)
 
     def _frames(self) -> list[Any]:
         """From the innermost outwards, as far as the point where tfrewrite called the user's code."""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,9 @@ from tfrewrite.errors import Error, gist
 from tfrewrite.lift.eager import traceable
 from tfrewrite.session import Export, Program, Session
 from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, example_calls, leaf_names
+from tfrewrite.subjects.python_state import fingerprint
+
+_RENEWED = "_tfrewrite_renewed"
 
 
 @dataclass
@@ -27,6 +31,8 @@ class Source:
     input_signature: Sequence[Any] | None = None
     jit_compile: bool | None = None
     autograph: bool = True
+    #: The module that it is a method of, whose attributes a trace fixes as constants.
+    holder: Any = None
 
     @classmethod
     def of(cls, subject: Callable[..., Any]) -> Source:
@@ -48,6 +54,9 @@ class FixedFunction:
         self._source = source
         self._session = session
         self._graphs: dict[Any, tuple[Graph | None, Arguments]] = {}
+        self._examples: dict[Any, Sequence[Any]] = {}
+        self._state = fingerprint(source.holder)
+        self._changes_seen = 0
         self._call = traceable(source.function) if source.autograph else source.function
 
     def prepare(
@@ -55,7 +64,9 @@ class FixedFunction:
     ) -> None:
         """Mends and checks now what a call with these arguments would trace."""
         arguments = self._arguments(args, kwargs or {})
-        program, result = self._session.settle(lambda: self._mend(arguments, examples, wrap_errors=True))
+        self._examples[arguments.key] = examples
+        with self._for_current_state():
+            program, result = self._session.settle(lambda: self._mend(arguments, examples, wrap_errors=True))
         if export_as is not None:
             names = self._input_names(arguments), leaf_names(result.structure, "output")
             self._session.exports[export_as] = Export(program, result, *names)
@@ -70,13 +81,31 @@ class FixedFunction:
         source = self._source
 
         def fixed(*args: Any, **kwargs: Any) -> Any:
-            return self._traced(self._arguments(args, kwargs))
+            with self._for_current_state():
+                return self._traced(self._arguments(args, kwargs))
 
+        def renewed(current: Any) -> Any:
+            self._notice_changes()
+            return current if self._changes_seen == changes_seen else self.as_tf_function()
+
+        changes_seen = self._changes_seen
+        vars(fixed)[_RENEWED] = renewed
         fixed.__name__ = source.name
         fixed.__doc__ = getattr(source.function, "__doc__", None)
         if self._signature is not None:
             fixed.__signature__ = self._signature  # type: ignore[attr-defined]
         return tf.function(fixed, source.input_signature, autograph=False, jit_compile=source.jit_compile)
+
+    def _notice_changes(self) -> None:
+        if (state := fingerprint(self._source.holder)) != self._state:
+            self._graphs.clear()
+            self._state, self._changes_seen = state, self._changes_seen + 1
+
+    @contextlib.contextmanager
+    def _for_current_state(self) -> Iterator[None]:
+        self._notice_changes()
+        yield
+        self._state = fingerprint(self._source.holder)  # What tracing itself changed is no reason to trace again.
 
     @functools.cached_property
     def _signature(self) -> inspect.Signature | None:
@@ -101,8 +130,9 @@ class FixedFunction:
             # Each replica has its own variables, so one graph can't serve them all.
             return self._session.call_mended(lambda: self._call(*args, **kwargs))
         if arguments.key not in self._graphs:
+            examples = self._examples.get(arguments.key, ())
             try:
-                self._session.settle(lambda: self._mend(arguments, (), wrap_errors=False))
+                self._session.settle(lambda: self._mend(arguments, examples, wrap_errors=False))
             except BaseException:
                 self._graphs.pop(arguments.key, None)
                 raise
@@ -131,8 +161,15 @@ class FixedFunction:
         return program, outcome.graph
 
 
-def fix(subject: Callable[..., Any], inputs: Any, session: Session, export_as: str | None = "serving_default") -> Any:
+def fix(
+    subject: Callable[..., Any],
+    inputs: Any,
+    session: Session,
+    export_as: str | None = "serving_default",
+    holder: Any = None,
+) -> Any:
     source = Source.of(subject)
+    source.holder = holder
     examples = example_calls(inputs)
     if session.target.needs_static_shapes and examples and source.input_signature is not None:
         source.input_signature, examples = at_shapes_of(source.input_signature, examples[0]), examples[:1]
@@ -146,6 +183,11 @@ def fix(subject: Callable[..., Any], inputs: Any, session: Session, export_as: s
     else:
         session.deferred = True
     return fixed.as_tf_function()
+
+
+def renewed(fixed: Any) -> Any:
+    """A result of `fix` as it is; or, if its holder's attributes have changed, a new one with no traces."""
+    return vars(fixed.python_function)[_RENEWED](fixed)
 
 
 def _of_concrete(concrete: Any) -> Source:

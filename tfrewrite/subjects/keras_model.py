@@ -63,7 +63,7 @@ class _Twin:
         self.original = original
         self.session = session
         self.keras = library_of(original)
-        twins = Twins()
+        twins = self._twins = Twins()
         self.layer = original if in_place else twins.of(original)
         self.compiled = keras_training.compile_arguments(original, self.keras)
         pieces = {name: twins.of(self.compiled[name]) for name in _PIECES} if self.compiled else {}
@@ -131,10 +131,11 @@ class _Twin:
                 vars(layer)["supports_jit"] = True
         if self.compiled:
             self._compile()
+        self._twins.link()
 
     def _function_part(self, trained: bool) -> Callable[[Any], Part]:
         def wrap(function: Any) -> Part:
-            self.parts.append(Part(function, self.session, trained=trained))
+            self.parts.append(Part.named_as(function, self.session, trained=trained))
             self.parts[-1].mended = True
             return self.parts[-1]
 

@@ -17,6 +17,7 @@ from tfrewrite.session import Session
 from tfrewrite.subjects import keras_faults
 from tfrewrite.subjects.arguments import Arguments
 from tfrewrite.subjects.keras_library import is_built_in, keras_class_names, layers_of
+from tfrewrite.subjects.python_state import fingerprint
 
 _MISSING = object()
 
@@ -38,7 +39,7 @@ class Part:
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.holder = holder
-        self.name = getattr(holder, "name", None) or getattr(function, "__name__", type(function).__name__)
+        self.label = getattr(holder, "name", None) or getattr(function, "__name__", type(function).__name__)
         self.session = session
         self.trained = trained
         self.mended = False
@@ -46,6 +47,16 @@ class Part:
         self.called_with: Arguments | None = None
         self._replaced: tuple[str, Any] | None = None
         self.eager_function: Any = None
+        self._traced_state: list[Any] = []
+
+    @classmethod
+    def named_as(cls, function: Callable[..., Any], session: Session, *, trained: bool) -> Part:
+        """For a loss or metric that isn't a Keras object. Keras names it by its `name`, `__name__` or class."""
+        namesake = cls if hasattr(function, "__name__") else type(type(function).__name__, (cls,), {})
+        part = namesake(function, session, trained=trained)
+        if hasattr(function, "name"):
+            vars(part)["name"] = function.name
+        return part
 
     @classmethod
     def install(cls, holder: Any, attribute: str, session: Session, *, trained: bool = True) -> Part:
@@ -91,7 +102,7 @@ class Part:
     def original(self, *args: Any, **kwargs: Any) -> Any:
         if self.is_layer_call and (repaired := keras_faults.repaired_call(self.holder, args)):
             self.mended = True
-            self.session.ledger.fixed("TimeDistributed", self.name, "over_time", keras_faults.REASON, None)
+            self.session.ledger.fixed("TimeDistributed", self.label, "over_time", keras_faults.REASON, None)
             with OWNERS.applied(self):
                 return repaired(*args, **kwargs)
         # tf-keras puts a wrapper of its own around a metric's `update_state`.
@@ -111,9 +122,13 @@ class Part:
             return self.function(*args, **kwargs)
         if any(getattr(leaf, "_keras_mask", None) is not None for leaf in tf.nest.flatten((args, kwargs))):
             return self.function(*args, **kwargs)
-        if self.eager_function is None:
-            self.eager_function = tf.function(lambda *a, **k: self(*a, **k), autograph=False)
-        return self.eager_function(*args, **kwargs)
+        if self.eager_function is not None:
+            unchanged = fingerprint([self.holder, self.function]) == self._traced_state
+            return (self.eager_function if unchanged else self.function)(*args, **kwargs)
+        traced = tf.function(lambda *a, **k: self(*a, **k), autograph=False)
+        result = traced(*args, **kwargs)
+        self.eager_function, self._traced_state = traced, fingerprint([self.holder, self.function])
+        return result
 
     def _with_side_results(self, args: Any, kwargs: Any) -> Any:
         """Masks and added losses are tensors of the inner trace, so they must leave it as outputs."""

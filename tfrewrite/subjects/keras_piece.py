@@ -24,6 +24,7 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
     examples = example_calls(inputs)
     if not examples:
         session.deferred = True
+        twins.link()
         return twin
     arguments = Arguments(examples[0])
     samples = as_samples([e for e in examples if Arguments(e).key == arguments.key], arguments.specs)
@@ -39,6 +40,7 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
             check_alone(part, samples, session)
 
     session.settle(attempt)
+    twins.link()
     return twin
 
 
@@ -54,7 +56,7 @@ def check_alone(part: Part, candidates: Sequence[Sample], session: Session) -> N
 
     graph = session.trace(original, arguments.specs)
     samples = [fitted for sample in candidates if (fitted := _fitted(sample, arguments.specs))]
-    program = Program(graph, samples, None if part.trained else False, name=part.name, guessed=True)
+    program = Program(graph, samples, None if part.trained else False, name=part.label, guessed=True)
     session.confirm(program, session.mend(program))
 
 

@@ -18,11 +18,14 @@ import tensorflow as tf
 from tfrewrite import registration
 from tfrewrite.errors import Error
 from tfrewrite.session import Session
+from tfrewrite.subjects import keras_training, linking
 from tfrewrite.subjects.arguments import Arguments
 
 FORMAT_VERSION = 1
 _KEY = "tfrewrite"
 _HISTORY = "_tfrewrite_history"
+_APART = object()
+_NEED_COMPILING = ("fit", "evaluate", "train_on_batch", "test_on_batch")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +34,8 @@ class History:
 
     fixes: tuple[dict[str, Any], ...]
     recompile: Callable[[Any, bool], None]
+    #: The record of how the original was last compiled, or `_APART` once the result has been compiled by itself.
+    compiled_as: Any
 
 
 def mark(
@@ -46,9 +51,11 @@ def mark(
         "inputs": None if call is None else _described(call.filled(call.inputs)),
         **dataclasses.asdict(session.options),
     }
-    vars(twin)[_HISTORY] = History((*(earlier.fixes if earlier else ()), fix), recompile)
+    vars(twin)[_HISTORY] = History(
+        (*(earlier.fixes if earlier else ()), fix), recompile, _compile_record(_original(twin))
+    )
     if earlier is None:
-        object.__setattr__(twin, "__class__", _fixed_class(twin.__class__, keras))
+        linking.set_class(twin, _fixed_class(type(twin), keras))
     if isinstance(twin, keras.Model):
         # On the instance, because Keras doesn't compile a loaded model whose class has a `compile` of its own.
         vars(twin)["compile"] = types.MethodType(_compile, twin)
@@ -73,7 +80,37 @@ def restore(config: dict[str, Any], keras: Any) -> Any:
 
 def _compile(model: Any, *args: Any, **kwargs: Any) -> None:
     type(model).compile(model, *args, **kwargs)
-    vars(model)[_HISTORY].recompile(model, isinstance(kwargs.get("jit_compile"), bool))
+    _compiled(model, _APART, isinstance(kwargs.get("jit_compile"), bool))
+
+
+def _compile_as_original(model: Any, keras: Any) -> None:
+    """Until the result is compiled by itself it shares the original's optimizer, and so follows its `compile` too."""
+    original, followed = _original(model), vars(model)[_HISTORY].compiled_as
+    if _HISTORY in vars(original) and original is not model:
+        _compile_as_original(original, keras)
+    record = _compile_record(original)
+    if followed is not _APART and followed is not record:
+        arguments = keras_training.compile_arguments(original, keras)
+        assert arguments is not None
+        vars(model)["_compile_config"] = record
+        keras_training.compile_twin(model, keras, arguments)
+        _compiled(model, record, jit_was_chosen=False)
+
+
+def _compiled(model: Any, compiled_as: Any, jit_was_chosen: bool) -> None:
+    history = vars(model)[_HISTORY]
+    history.recompile(model, jit_was_chosen)
+    vars(model)[_HISTORY] = dataclasses.replace(history, compiled_as=compiled_as)
+
+
+def _original(model: Any) -> Any:
+    link = linking.link_of(model)
+    return model if link is None else link.original
+
+
+def _compile_record(model: Any) -> Any:
+    """Each `compile` makes a new one."""
+    return vars(model).get("_compile_config")
 
 
 @functools.cache
@@ -98,9 +135,18 @@ def _fixed_class(base: Any, keras: Any) -> type:
             )
         return base.save(self, filepath, *args, **kwargs)
 
+    def compiled_first(method: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(method)
+        def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+            _compile_as_original(self, keras)
+            return method(self, *args, **kwargs)
+
+        return call
+
     members = {"get_config": get_config, "from_config": classmethod(lambda cls, config, **_: restore(config, keras))}
     if issubclass(base, keras.Model):
         members["save"] = save
+        members.update({name: compiled_first(getattr(base, name)) for name in _NEED_COMPILING})
     fixed = type(base)(base.__name__, (base,), {**members, "__module__": __name__, "__doc__": base.__doc__})
     # The first call gives the class the name to save it under. The second leads that name back to the loader.
     keras.saving.register_keras_serializable(registration.PACKAGE, "Fixed")(fixed)

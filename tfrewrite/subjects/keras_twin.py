@@ -2,23 +2,31 @@
 
 Keras's own cloning makes new variables, loses subclasses, and adds nodes to the layers that it reuses. So the layers,
 and the nodes and symbolic tensors that wire them, are copied attribute by attribute. Each keeps its class.
+Once a twin is finished it is linked to its original, and the two then have one set of attributes.
 """
 
 from __future__ import annotations
 
 import collections
 import copy
+import functools
 import re
 import threading
 import types
 import weakref
+from collections.abc import Callable
 from typing import Any
 
+import tensorflow as tf
+
 from tfrewrite import _tf
+from tfrewrite.subjects import keras_bookkeeping, linking
 from tfrewrite.subjects.keras_library import keras_class_names
 from tfrewrite.subjects.keras_part import Part
+from tfrewrite.subjects.python_state import leaves
 
 _COPIED = frozenset({"Operation", "Layer", "Loss", "Metric", "Node", "KerasTensor", "SymbolicArguments", "Tracker"})
+_LINKED = frozenset({"Layer", "Loss", "Metric"})
 _TRACED_FUNCTIONS = ("train_function", "test_function", "predict_function", "train_tf_function", "eager_function")
 # Keras indexes tensors, nodes and layers by `id`: as a number, as text, or at the start of a key.
 _ID_IN_TEXT = re.compile(r"\d{8,}(?=$|_ib-)")
@@ -44,11 +52,22 @@ class Twins:
             twin = self._twins[id(original)]
             # `__new__` wraps some methods around the instance, so those must stay the twin's own.
             own = {name: value for name, value in vars(twin).items() if isinstance(value, _FUNCTIONS)}
-            attributes = {name: self._copy(value) for name, value in vars(original).items()}
+            attributes = {name: self._copy(value) for name, value in linking.unlinked_attributes(original).items()}
             own = {name: value for name, value in own.items() if not isinstance(attributes.get(name), Part)}
             vars(twin).clear()
             vars(twin).update({**attributes, **own}, **{name: None for name in _TRACED_FUNCTIONS if name in attributes})
         return self._copy(root)
+
+    def link(self) -> None:
+        """From now on, what is changed on a layer, loss or metric is changed on both it and its twin."""
+        originals = {id(self._twins[id(original)]): original for original in self._originals}
+        for_copy, for_original = (functools.partial(_exchanged, pairs) for pairs in (self._twins, originals))
+        for original, twin in zip(self._originals, self.all):
+            if keras_class_names(twin) & _LINKED:
+                own, inventories = keras_bookkeeping.own_attributes(twin), keras_bookkeeping.inventories(twin)
+                own |= {name for name, value in vars(twin).items() if _is_bound_to_its_holder(value)}
+                terms = linking.Terms(own, inventories, for_copy, for_original)
+                _settle_differences(twin, linking.link(twin, original, terms), for_copy)
 
     def _discover(self, root: Any) -> None:
         # Not recursive: the nodes of a deep model form a chain longer than Python's stack.
@@ -63,7 +82,7 @@ class Twins:
             elif isinstance(value, list | tuple | set):
                 pending += value
             elif isinstance(value, Part) or _COPIED & keras_class_names(value):
-                self._twins[id(value)] = _empty(type(value))
+                self._twins[id(value)] = _empty(value.__class__)
                 self._originals.append(value)
                 pending += reversed(vars(value).values())
 
@@ -126,6 +145,47 @@ class Twins:
 
 
 _FUNCTIONS = (types.FunctionType, types.MethodType)
+
+
+def _exchanged(counterparts: dict[int, Any], value: Any) -> Any:
+    """The value with each object in it exchanged for its counterpart. If none has one, the value itself."""
+    if not any(
+        id(leaf.__self__ if isinstance(leaf, types.MethodType) else leaf) in counterparts for leaf in leaves(value)
+    ):
+        return value
+    copier = Twins()
+    copier._twins = counterparts
+    return copier._copy(value)
+
+
+def _is_bound_to_its_holder(value: Any) -> bool:
+    return isinstance(value, Part | weakref.WeakKeyDictionary | threading.local)
+
+
+def _settle_differences(twin: Any, link: linking.Link, for_copy: Callable[[Any], Any]) -> None:
+    """Undoes what tracing did to the twin's settings, unless that built it: then the original is built with it."""
+    ours, theirs = vars(twin), vars(link.original)
+    shared = [name for name in ours if link.shares(name)]
+    gained = [
+        name for name in shared if _is_state(name, ours[name]) and _differ(ours[name], for_copy(theirs.get(name)))
+    ]
+    if gained:
+        differing = [name for name in shared if name not in theirs or _differ(ours[name], for_copy(theirs[name]))]
+        link.hold_back(differing, until=("call", "update_state"))
+        shared = [name for name in shared if name not in differing]
+    bookkeeping = keras_bookkeeping.bookkeeping(type(twin))
+    for name in shared:
+        if name in theirs and name not in bookkeeping:
+            link.adopt(name)
+
+
+def _is_state(name: str, value: Any) -> bool:
+    variables = (isinstance(x, tf.Variable) or "Variable" in keras_class_names(x) for x in leaves(value))
+    return (name == "built" and value) or any(variables)
+
+
+def _differ(first: Any, second: Any) -> bool:
+    return list(map(id, leaves(first))) != list(map(id, leaves(second)))
 
 
 def _empty(cls: Any) -> Any:

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfrewrite import _tf
 from tfrewrite.errors import Error
 from tfrewrite.session import Session
-from tfrewrite.subjects import function
+from tfrewrite.subjects import function, linking
 from tfrewrite.subjects.arguments import Arguments, as_sample, example_calls
 from tfrewrite.subjects.function import FixedFunction, Source
 
@@ -28,9 +28,12 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
     if not functions and not signatures:
         raise Error(f"This {type(subject).__name__} has no `__call__`, no tf.function and no signature to fix.")
     takers = _takers(functions, signatures, inputs)
+    holder = subject if isinstance(subject, tf.Module) else None
 
     def attempt() -> tuple[dict[str, Any], dict[str, Any]]:
-        fixed = {name: _function(f, inputs if f in takers else None, session, name) for name, f in functions.items()}
+        fixed = {
+            name: _function(f, inputs if f in takers else None, session, name, holder) for name, f in functions.items()
+        }
         if signatures:
             session.exports.clear()
         return fixed, {
@@ -72,11 +75,11 @@ def _takers(functions: dict[str, Any], signatures: dict[str, Any], inputs: Any) 
     return takers + open_ones
 
 
-def _function(original: Any, inputs: Any, session: Session, name: str) -> Any:
+def _function(original: Any, inputs: Any, session: Session, name: str, holder: Any) -> Any:
     export_as = "serving_default" if name == "__call__" else name
     saved = getattr(original, "concrete_functions", None)
     if not saved or inputs is not None or Source.of(original).input_signature is not None:
-        return function.fix(original, inputs, session, export_as)
+        return function.fix(original, inputs, session, export_as, holder)
     # A function loaded from a SavedModel can be called only as it was traced before it was saved.
     fixed = FixedFunction(Source.of(original), session)
     result = fixed.as_tf_function()
@@ -94,11 +97,11 @@ def _signature(original: Any, inputs: Any, session: Session, key: str) -> Any:
 def _assembled(original: Any, functions: dict[str, Any], signatures: dict[str, Any]) -> tf.Module:
     # `__call__` is looked up on the class, so the result needs a class of its own.
     bases = (type(original),) if isinstance(original, tf.Module) else (tf.Module,)
-    members = {"__call__": property(lambda self: vars(self)["__call__"])} if "__call__" in functions else {}
+    members = {"__call__": _call_property(original)} if "__call__" in functions else {}
     result: Any = object.__new__(type(type(original).__name__, bases, members))
     tf.Module.__init__(result, getattr(original, "_name", None) or "loaded")
     for name, value in vars(original).items():
-        if name.startswith("_self_") or name in (*functions, "signatures"):
+        if name.startswith(("_self_", "_tfrewrite_")) or name in (*functions, "signatures"):
             continue
         # A loaded model may have lists called `variables` and the like, which tf.Module finds by itself.
         taken = isinstance(getattr(tf.Module, name, None), property)
@@ -106,4 +109,22 @@ def _assembled(original: Any, functions: dict[str, Any], signatures: dict[str, A
     vars(result).update(functions)
     if hasattr(original, "signatures"):
         result.signatures = _tf.signature_map(signatures)
+    if isinstance(original, tf.Module):
+        linking.link(result, original, linking.Terms(own=frozenset({*functions, "signatures"})))
     return result
+
+
+def _call_property(original: Any) -> property:
+    """A `__call__` in plain Python reads the module's attributes at each call, a `tf.function` only when traced."""
+    in_python = not isinstance(original.__call__, _TF_FUNCTION)
+    in_python = in_python or getattr(inspect.getattr_static(original, "__call__"), "fget", None) is _renewed_call
+    return property(_renewed_call if in_python and isinstance(original, tf.Module) else _fixed_call)
+
+
+def _fixed_call(module: Any) -> Any:
+    return vars(module)["__call__"]
+
+
+def _renewed_call(module: Any) -> Any:
+    vars(module)["__call__"] = function.renewed(_fixed_call(module))
+    return _fixed_call(module)
