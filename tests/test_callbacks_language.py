@@ -125,7 +125,7 @@ def test_kinds_of_callable(function):
 
 def test_state_that_is_read_is_noted():
     fixed = tfrewrite.fix(lambda x: tf.numpy_function(Scaled(2), [x], tf.float32), "xla", inputs=normal(3))
-    assert "now fixed: `self.factor`" in str(tfrewrite.explain(fixed))
+    assert "`self.factor`" in str(tfrewrite.explain(fixed))
 
 
 def test_a_long_loop_is_not_unrolled():

@@ -202,13 +202,16 @@ def test_a_worker_in_another_process_serves_only_the_fixed_datasets(root):
     flow = tf.keras.preprocessing.image.ImageDataGenerator(rescale=0.5).flow_from_directory(
         root, (8, 8), class_mode=None, shuffle=False
     )
+    gain = np.float32([1, 2, 3])
+    scaled = lambda x: np.float32(x * gain + np.random.uniform(0, 1e-9))
+    mapped = mapped.map(lambda x: tf.numpy_function(scaled, [x], tf.float32))
     served = lambda dataset: list(dataset.apply(service.distribute("parallel_epochs", dispatcher.target)))
     address = dispatcher.target.partition("://")[2]
     with subprocess.Popen([sys.executable, "-c", WORKER, address], stdin=subprocess.PIPE) as worker:
         try:
             with pytest.raises(tf.errors.OpError, match="Could not find callback"):
                 served(mapped)
-            np.testing.assert_allclose(served(tfrewrite.fix(mapped, verify=False)), list(mapped), rtol=1e-6)
+            np.testing.assert_allclose(served(tfrewrite.fix(mapped, verify=False)), list(mapped), 1e-6, 1e-8)
             np.testing.assert_array_equal(served(tfrewrite.fix(flow, verify=False)), [flow[0]])
         finally:
             worker.kill()

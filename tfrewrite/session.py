@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import tensorflow as tf
 
 from tfrewrite import _tf, quiet, warning
-from tfrewrite.engine import replay
+from tfrewrite._tf import call_time
+from tfrewrite.engine import draws, replay
 from tfrewrite.engine.gradients import on_gradient_path
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.legality import Legality
@@ -146,7 +147,8 @@ class Session:
     def mend(self, program: Program) -> Outcome:
         """Rewrites what the target can't run, with each rewrite checked on its own."""
         while True:
-            outcome = self._mender.mend(program.graph, training=self.trains(program))
+            with draws.introduced(for_a_file=self.target.runs_files):
+                outcome = self._mender.mend(program.graph, training=self.trains(program))
             if not self.options.verify or self._rewrites_hold(program, outcome):
                 break
         for change in outcome.changes:
@@ -222,7 +224,10 @@ class Session:
             return outcome
 
         outcome = self.settle(attempt)
-        return replay.call(outcome.graph) if outcome.changes else function()
+        if not outcome.changes:
+            return function()
+        call_time.continue_op_seeds(program.graph.concrete.graph, _tf.current_graph())
+        return replay.call(outcome.graph)
 
     def rejected(self, graph: Graph, *, gradients: bool = False) -> dict[Node, Rejection]:
         """The nodes that the target can't run; with `gradients`, also those whose gradient it can't."""

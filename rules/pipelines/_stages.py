@@ -62,7 +62,7 @@ class Stages:
     def _sample(self, index: tf.Tensor, number: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         image = self.augmented(index, number)
         if self.preprocess:
-            image = tf.ensure_shape(self.preprocess.function(image), image.shape)
+            image = tf.ensure_shape(self.preprocess.function(image, number), image.shape)
         return _pixels.standardize(self.generator, image), index
 
     def _batch(self, images: tf.Tensor, indices: tf.Tensor) -> Any:

@@ -78,6 +78,4 @@ def _preprocessing(flow: Flow, translate: Translate) -> Translated | None:
         translated = translate(function, [augmented(i, i).numpy() for i in _evidence.sample_indices(flow)[:3]])
     except Decline as declined:
         raise Decline(f"its preprocessing_function {declined}") from None
-    if translated.random:
-        note("the draws of preprocessing_function follow tf.random.set_seed, not the iterator's seed")
     return translated

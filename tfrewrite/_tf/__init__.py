@@ -171,6 +171,10 @@ def attr_value(kind: str, value: Any) -> Any:
     return op_def_library.value_to_attr_value(value, kind, "attribute")
 
 
+def set_attr(op: tf.Operation, name: str, number: int) -> None:
+    op._set_attr(name, AttrValue(i=number))
+
+
 def copy_handle_data(source: tf.Tensor, copy: tf.Tensor) -> None:
     """Passes on the dtype and shape of what a resource or variant tensor holds, unless `copy` knows them."""
     known = resource_variable_ops.get_eager_safe_handle_data(copy) if copy.dtype == tf.resource else None

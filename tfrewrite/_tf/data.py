@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -74,6 +75,20 @@ def rebuild(dataset: Dataset, new_inputs: Sequence[Dataset], function: Flat | No
     old = _unwrapped(dataset)
     calls = [_structured(wrapper, function or wrapper.function) for wrapper in old._functions()]
     return _BUILDERS[kind(old)](old, *new_inputs, *calls)
+
+
+def rebuild_with_numbers(dataset: Dataset, source: Dataset, numbers: Dataset, function: Flat) -> Dataset:
+    """A step that `takes_elements`, whose function is also given the next of `numbers`, first."""
+    old = _unwrapped(dataset)
+    (wrapper,) = old._functions()
+
+    def call(number: tf.Tensor, element: Any) -> Any:
+        arguments = element if structured_function._should_unpack(wrapper._input_structure) else (element,)
+        return _structured(wrapper, functools.partial(function, number))(*arguments)
+
+    as_written = tf.autograph.experimental.do_not_convert
+    new = _BUILDERS[kind(old)](old, Dataset.zip(numbers, source), as_written(call))
+    return new.map(as_written(lambda number, element: element)) if kind(old) in ("Filter", "TakeWhile") else new
 
 
 def _unwrapped(dataset: Dataset) -> Dataset:

@@ -9,6 +9,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite._tf import call_time
+from tfrewrite.engine import drafts, draws, followed
 from tfrewrite.engine.graph import Backward, Graph, Node, Value, live_nodes
 from tfrewrite.engine.origin import ORIGINS, Origin
 from tfrewrite.errors import Error
@@ -39,8 +41,12 @@ def trace(
     `xla` gives control flow the form that it has under `jit_compile=True`. `user_code` lets it create variables.
     """
     returned: list[Any] = []
+    caller = _tf.current_graph()
 
     def flat_function(*tensors: tf.Tensor) -> list[tf.Tensor]:
+        drafts.declare()
+        draws.mark_new_ops()
+        call_time.continue_op_seeds(caller, _tf.current_graph())
         result = tf.nest.map_structure(_read_if_variable, function(*tensors))
         returned[:] = [result]
         return [leaf for leaf in tf.nest.flatten(result, expand_composites=True) if isinstance(leaf, tf.Tensor)]
@@ -155,7 +161,7 @@ class _Reader:
             else:
                 node = Node(op, inputs, waits, origin)
                 node.bodies = [_Reader(body, origin).body(body) for body in _bodies(op)]
-                if node.stateful or op in must_run:
+                if node.stateful or op in must_run or (op.type == "NoOp" and followed.marked_by(node)):
                     node.after = after + waits
                     self._effects.append(node)
                 if op.type == "IdentityN" and "_gradient_op_type" in node.raw_attrs:

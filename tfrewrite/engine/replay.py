@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import _tf
-from tfrewrite.engine import control_flow
+from tfrewrite.engine import control_flow, drafts, draws, followed
 from tfrewrite.engine.graph import Backward, Graph, Node, Value
 from tfrewrite.engine.origin import ORIGINS, Origin
 from tfrewrite.engine.reading import CALLS, trace
@@ -21,6 +21,12 @@ _DROPPED_ATTRS = ("_class", "_output_shapes", "_acd_function_control_output")
 
 def emit(node: Node, inputs: Sequence[tf.Tensor], **changed_attrs: Any) -> list[tf.Tensor]:
     """A copy of a plain op on new inputs. Attributes given by keyword replace the op's own."""
+    if (value := followed.marked_by(node)) is not None:
+        return tf.nest.flatten(value.tensor())
+    if draws.is_introduced(node) and not drafts.in_draft():
+        if (drawn := draws.stateless(node, inputs, {**node.attrs, **changed_attrs})) is not None:
+            return drawn
+        changed_attrs.update(draws.own_seeds(node))
     attrs = {name: value for name, value in node.raw_attrs.items() if name not in _DROPPED_ATTRS}
     if changed_attrs:
         kinds = {attr.name: attr.type for attr in _tf.op_def(node.type).attr}
@@ -147,4 +153,11 @@ class Replay:
 
 def call(graph: Graph) -> Any:
     """Calls a graph that takes only enclosed tensors. As a function call, it is recorded by the caller's tape."""
-    return graph.pack(tf.function(lambda: Replay().run(graph, graph.enclosed), autograph=False)())
+    is_draft = drafts.in_draft()
+
+    def replayed() -> list[tf.Tensor]:
+        if is_draft:
+            drafts.declare()
+        return Replay().run(graph, graph.enclosed)
+
+    return graph.pack(tf.function(replayed, autograph=False)())

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf, quiet
+from tfrewrite.engine import draws
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.replay import Replay, emit
 
@@ -38,22 +38,25 @@ Runner = Callable[[Sample], Result]
 
 
 class Harmless(Replay):
-    """A replay for checking: it prints and logs nothing, and two of them draw the same random numbers."""
+    """A replay for checking: it prints and logs nothing, and the user's random ops draw the same numbers in each.
+
+    Those that a rewrite has introduced take the form that the user gets.
+    """
 
     faithful = False
 
     def plain(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
         if _only_has_outside_effects(node):
             return []
-        if node.stateful and "seed2" in node.raw_attrs:
-            # All the ops of one rewrite have one origin, and must not draw the same numbers.
-            siblings = self._draws.setdefault(node.origin.op.name, {})
-            seed = siblings.setdefault(node, 1 + len(siblings))
-            return emit(node, inputs, seed=seed, seed2=1 + zlib.crc32(node.origin.op.name.encode()))
+        if node.stateful and "seed2" in node.raw_attrs and not draws.is_introduced(node):
+            # Ops that share their seeds draw the same numbers for the user, and so they do here.
+            seeds = node.attrs["seed"], node.attrs["seed2"]
+            number = self._draws.setdefault(seeds if any(seeds) else node, 1 + len(self._draws))
+            return emit(node, inputs, seed=1, seed2=number)
         return emit(node, inputs)
 
     @functools.cached_property
-    def _draws(self) -> dict[str, dict[Node, int]]:
+    def _draws(self) -> dict[Any, int]:
         return {}
 
 
@@ -110,9 +113,15 @@ class Sandbox:
 
     def _runner(self, function: Any) -> Runner:
         racy = any(node.type in _RACY for node in self.graph.walk())
+        keys = np.random.default_rng(0)
 
         def run(sample: Sample) -> Result:
-            with on_cpu(), quiet.captured_stderr(), _tf.deterministic_ops() if racy else contextlib.nullcontext():
+            with (
+                draws.keys_from(keys),
+                on_cpu(),
+                quiet.captured_stderr(),
+                _tf.deterministic_ops() if racy else contextlib.nullcontext(),
+            ):
                 for key in self._written:
                     self._copies[key].assign(read_variable(self._variables[key]))
                 outputs = function(*(tf.constant(x, value.dtype) for x, value in zip(sample, self.graph.inputs)))

@@ -46,7 +46,8 @@ class Conversion:
 class Translated:
     """A Python function of one array, as TensorFlow ops."""
 
-    function: Callable[[tf.Tensor], tf.Tensor]
+    #: It takes the array, and optionally a random integer from which its own draws then follow.
+    function: Callable[..., tf.Tensor]
     #: The types of those ops.
     ops: frozenset[str]
     random: bool

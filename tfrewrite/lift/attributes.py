@@ -8,17 +8,18 @@ import inspect
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import calls, effects, methods, operators, subscripts, text, translated, variables
+from tfrewrite.lift import calls, effects, methods, operators, outside, subscripts, text, translated, variables
 from tfrewrite.lift.branching import for_each_choice, natively, throw
-from tfrewrite.lift.frames import captured, is_installed
+from tfrewrite.lift.guards import MISSING, Place
 from tfrewrite.lift.masked import Masked, Padded, dims
+from tfrewrite.lift.packages import is_installed
 from tfrewrite.lift.values import (
     PLAIN,
     UNBOUND,
@@ -75,8 +76,10 @@ def get(owner: Any, name: str, label: str = "") -> Any:
     if isinstance(owner, str | bytes) and hasattr(owner, name):
         return _method(getattr(type(owner), name), owner)
     if isinstance(owner, ModuleType):
-        library = is_installed(getattr(owner, "__file__", None))
-        return captured(natively(getattr, owner, name), label or name, noted=not library)
+        value, own = natively(getattr, owner, name), not is_installed(getattr(owner, "__file__", None))
+        if callable(value) and not own:
+            return value
+        return outside.read(value, Place.attribute(owner, name, label or name, is_own=own))
     if isinstance(owner, (*PLAIN, tuple, slice, np.finfo, np.iinfo)) and (
         not isinstance(owner, type) or effects.is_opaque(owner)
     ):
@@ -100,9 +103,7 @@ def instantiate(kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Inst
         bound = natively(inspect.signature(kind).bind, *args, **kwargs)
         for field in dataclasses.fields(kind):
             make = field.default_factory
-            default = (
-                captured(field.default, field.name, noted=False) if make is dataclasses.MISSING else calls.call(make)
-            )
+            default = outside.copied(field.default, field.name) if make is dataclasses.MISSING else calls.call(make)
             put(instance, field.name, bound.arguments.get(field.name, default))
         if hasattr(kind, "__post_init__"):
             calls.call(kind.__post_init__, instance)
@@ -209,7 +210,9 @@ def _of_object(owner: Any, name: str, label: str) -> Any:
     if isinstance(found, property) and not effects.is_opaque(found.fget):
         return calls.call(found.fget, instance)
     if name in own and not isinstance(found, property):
-        return own[name] if isinstance(owner, Instance) else captured(own[name], label)
+        return (
+            own[name] if isinstance(owner, Instance) else outside.read(own[name], Place.attribute(owner, name, label))
+        )
     if isinstance(found, functools.cached_property):
         return calls.call(found.func, instance)
     if isinstance(found, staticmethod | classmethod) and not effects.is_opaque(found.__func__):
@@ -219,15 +222,16 @@ def _of_object(owner: Any, name: str, label: str) -> Any:
             return Native(lambda: None)
         if found is UNBOUND or isinstance(found, MemberDescriptorType):
             throw(AttributeError(f"{kind.__name__} has no attribute {name!r}"))
-        return _method(found, instance) if isinstance(found, FunctionType) else captured(found, label)
+        if isinstance(found, FunctionType):
+            return _method(found, instance)
+        return outside.read(found, Place.attribute(next(base for base in classes if name in vars(base)), name, label))
     fallback = getattr(kind, "__getattr__", None)
     if found is UNBOUND and fallback is not None and not effects.is_opaque(fallback):
         return calls.call(fallback, owner, name)
-    return captured(
-        natively(getattr, owner, name),
-        label,
-        noted=not effects.is_opaque(kind) or kind is SimpleNamespace or name in own,
-    )
+    place = Place.attribute(owner, name, label, is_own=not effects.is_opaque(kind) or name in own)
+    if found is UNBOUND and place.read() is MISSING:
+        outside.absent(place)
+    return outside.read(natively(getattr, owner, name), place)
 
 
 def _sizes(given: Sequence[Any]) -> Any:

@@ -12,10 +12,9 @@ import tensorflow as tf
 from tfrewrite.engine import registry
 from tfrewrite.engine.rule import Translation, note
 from tfrewrite.errors import Decline
-from tfrewrite.lift import calls, containers
+from tfrewrite.lift import calls, containers, following, outside
 from tfrewrite.lift.branching import followed, join, select_data, taken
 from tfrewrite.lift.context import host, on_host
-from tfrewrite.lift.frames import captured
 from tfrewrite.lift.library import Library
 from tfrewrite.lift.masked import Masked, Padded, asarray
 from tfrewrite.lift.state import Run, all_of, run
@@ -35,8 +34,6 @@ from tfrewrite.lift.values import (
     rebuilt,
     unmasked,
 )
-
-_MAX_NAMED = 8
 
 
 def lift(
@@ -65,8 +62,9 @@ def translate(
     variables: dict[int, tf.Tensor] | None = None,
 ) -> Any:
     """`variables` lets it use and change variables: their values by the id of their handle, which are updated."""
-    state = Run(Library(registry.current().all(Translation)), target)
-    with state.active():
+    library = Library(registry.current().all(Translation))
+    with following.recorded(target) as reads, Run(library, target, reads).active():
+        state = run()
         state.failed = Variable("failed", False)
         if variables is not None:
             state.variables = {key: Array(value, Kind.TENSOR) for key, value in variables.items()}
@@ -83,10 +81,6 @@ def translate(
         result = _result(value) if dtypes is None else _outputs(value, dtypes)
         written = {key: cell.read() for key, cell in (state.variables or {}).items()}
         written = {key: new for key, new in written.items() if variables and new is not variables[key]}
-    if state.fixed:
-        names = [f"`{name}`" for name in dict.fromkeys(state.fixed)]
-        listed = ", ".join(names[:_MAX_NAMED]) + (" and others" if len(names) > _MAX_NAMED else "")
-        note(f"the callback reads Python state, whose value is now fixed: {listed}")
     errors = sorted({*state.failures, *(type(path.value).__name__ for path in raised)})
     if failed:
         result, written = _poisoned((result, written), tf.reduce_any(tf.stack(failed)), " or ".join(errors))
@@ -105,7 +99,7 @@ def _argument(value: Any, kind: Kind) -> Any:
         return List([_argument(item, kind) for item in value])
     if isinstance(value, dict):
         return Dict({key: _argument(item, kind) for key, item in value.items()})
-    return captured(value, "an argument", noted=False)
+    return outside.copied(value, "an argument")
 
 
 def _outputs(value: Any, dtypes: Sequence[tf.DType]) -> list[tf.Tensor]:

@@ -20,6 +20,7 @@ from tfrewrite.lift import (
     effects,
     loops,
     natives,
+    outside,
     source,
     sourceless,
     statements,
@@ -28,7 +29,8 @@ from tfrewrite.lift import (
     variables,
 )
 from tfrewrite.lift.branching import checked, for_each_choice, natively, throw
-from tfrewrite.lift.frames import Closure, captured, narrowed
+from tfrewrite.lift.frames import Closure, narrowed
+from tfrewrite.lift.guards import Place
 from tfrewrite.lift.masked import Masked, Padded, asarray
 from tfrewrite.lift.state import run
 from tfrewrite.lift.values import (
@@ -188,8 +190,10 @@ def _without_ops(result: Any) -> Any:
 
 def _call_python(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if isinstance(function, functools.partial):
-        given = {name: captured(value, name) for name, value in function.keywords.items()}
-        return call(function.func, *captured(function.args, "arguments", noted=False), *args, **{**given, **kwargs})
+        given = {name: outside.read(x, Place.entry(function.keywords, name)) for name, x in function.keywords.items()}
+        first = Place.attribute(function, "args", "args")
+        bound = [outside.read(value, first.item(i, f"args[{i}]")) for i, value in enumerate(function.args)]
+        return call(function.func, *bound, *args, **{**given, **kwargs})
     if isinstance(function, np.vectorize):
         return call(call(np.vectorize, function.pyfunc, otypes=function.otypes), *args, **kwargs)
     if isinstance(function, tf.types.experimental.PolymorphicFunction):
@@ -228,9 +232,7 @@ def _call_function(function: FunctionType, args: tuple[Any, ...], kwargs: dict[s
     found = source.definition(function.__code__, function.__globals__)
     if found is None:
         return sourceless.call(function, args, kwargs)
-    defaults = [captured(value, "a default argument", noted=False) for value in function.__defaults__ or ()]
-    keywords = {name: captured(value, name, noted=False) for name, value in (function.__kwdefaults__ or {}).items()}
-    return statements.call_closure(Closure(found[0], function, found[1], defaults, keywords), args, kwargs)
+    return statements.call_closure(Closure(found[0], function, found[1], *outside.defaults(function)), args, kwargs)
 
 
 def _inside_wrapper(function: FunctionType) -> Any:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 import inspect
 import os
 import random
@@ -22,15 +23,16 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite.engine import draws
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.reading import is_differentiable, trace
 from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.rule import collected_notes, note
 from tfrewrite.engine.sandbox import read_variable
 from tfrewrite.errors import Decline, Error, gist
-from tfrewrite.lift import source
+from tfrewrite.lift import following, source
 from tfrewrite.lift.callback import translate
-from tfrewrite.lift.frames import package_of
+from tfrewrite.lift.packages import package_of
 from tfrewrite.lift.values import Kind
 from tfrewrite.lift.variables import MoreVariables
 
@@ -177,10 +179,11 @@ class EagerCall:
 
     def _translation(self) -> tuple[Graph, list[str]]:
         context = _tracing.get()
+        target = context.target if context else "xla"
 
         def translated(*inputs: tf.Tensor) -> Any:
             values = dict(zip(map(id, self._handles), inputs[len(self._tensors) :]))
-            before, target = dict(values), context.target if context else "xla"
+            before = dict(values)
             args, kwargs = self._filled(inputs)
             result = translate(self._function, args, kwargs, Kind.TENSOR, target, variables=values)
             return result, {i: value for i, (key, value) in enumerate(values.items()) if value is not before[key]}
@@ -188,8 +191,8 @@ class EagerCall:
         while True:
             specs = [tf.TensorSpec(x.shape, x.dtype) for x in (*self._tensors, *map(read_variable, self._handles))]
             try:
-                with collected_notes() as notes:
-                    return trace(translated, specs), notes
+                with collected_notes() as notes, draws.introduced(for_a_file=following.is_file(target)):
+                    return following.translated(functools.partial(trace, translated, specs), target), notes
             except MoreVariables as more:
                 self._handles += more.handles
                 self._variables += more.variables

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.lift.frames import is_standard, package_of
 from tfrewrite.lift.library import dotted_name
+from tfrewrite.lift.packages import is_standard, package_of
 
 # With constant arguments these are called while translating. A name matches itself and all that is inside it.
 _PURE = (

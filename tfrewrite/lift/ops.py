@@ -12,7 +12,7 @@ from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.reading import is_differentiable, trace
 from tfrewrite.engine.replay import Replay
 from tfrewrite.errors import Decline
-from tfrewrite.lift import hosting
+from tfrewrite.lift import following, hosting
 from tfrewrite.lift.callback import lift
 from tfrewrite.lift.eager import EagerCall
 
@@ -68,7 +68,7 @@ def _translated(
     def translated(*tensors: tf.Tensor) -> list[tf.Tensor]:
         return lift(function, *tensors, eager=callback.eager, dtypes=dtypes, target=target)
 
-    graph = trace(lambda: translated(*inputs))
+    graph = following.translated(lambda: trace(lambda: translated(*inputs)), target)
     return _Unwatched().run(graph, graph.enclosed)
 
 

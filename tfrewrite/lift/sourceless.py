@@ -12,8 +12,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import attributes, calls, containers, operators, subscripts
-from tfrewrite.lift.frames import captured, outside
+from tfrewrite.lift import attributes, calls, containers, operators, outside, subscripts
 from tfrewrite.lift.state import run
 from tfrewrite.lift.values import NUMBERS, Dict, List, Native, rebuilt, settled
 
@@ -76,14 +75,14 @@ def call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) ->
     code = function.__code__
     _refuse_effects(code, set(code.co_freevars))
     names = {op.argval for part in _nested(code) for op in dis.get_instructions(part) if op.opname == "LOAD_GLOBAL"}
-    scope = {name: _out(outside(function, name)) for name in sorted(names)}
+    scope = {name: _out(outside.load(function, name)) for name in sorted(names)}
     scope["__builtins__"] = {
         "__import__": lambda name, _, __, *rest: Proxy(builtins.__import__(name, None, None, *rest))
     }
-    cells = tuple(CellType(_out(outside(function, name))) for name in code.co_freevars)
-    default = lambda value: _out(captured(value, "a default argument", noted=False))
-    copy = FunctionType(code, scope, function.__name__, tuple(map(default, function.__defaults__ or ())), cells)
-    copy.__kwdefaults__ = {name: default(value) for name, value in (function.__kwdefaults__ or {}).items()}
+    cells = tuple(CellType(_out(outside.load(function, name))) for name in code.co_freevars)
+    defaults, keywords = outside.defaults(function)
+    copy = FunctionType(code, scope, function.__name__, tuple(map(_out, defaults)), cells)
+    copy.__kwdefaults__ = {name: _out(value) for name, value in keywords.items()}
     return _in(copy(*map(_out, args), **{name: _out(value) for name, value in kwargs.items()}))
 
 

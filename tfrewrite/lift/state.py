@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tfrewrite.errors import Decline
 from tfrewrite.lift.context import on_host
+from tfrewrite.lift.guards import Reads
 from tfrewrite.lift.library import Library
 
 MAX_STEPS = 200_000
@@ -65,7 +66,7 @@ class Cell:
 
 
 class Run:
-    def __init__(self, library: Library, target: str) -> None:
+    def __init__(self, library: Library, target: str, reads: Reads) -> None:
         self.library = library
         #: Whether a tensor's shape may depend on the data, which XLA doesn't allow.
         self.dynamic_shapes = on_host() or target.startswith("tflite")
@@ -77,9 +78,10 @@ class Run:
         #: True where an exception would have left the callback, and the names of those exceptions.
         self.failed: Any = None
         self.failures: list[str] = []
-        #: Copies of the Python state that was read, by id, and the names that it was read under.
-        self.copies: dict[int, tuple[Any, Any]] = {}
-        self.fixed: list[str] = []
+        #: What stands for the Python state that was read, by its place or its id.
+        self.copies: dict[Any, tuple[Any, Any]] = {}
+        self.reads = reads
+        self.graph = tf.compat.v1.get_default_graph()
         #: For code that runs only eagerly, the cell of each variable, by the id of its handle.
         self.variables: dict[int, Any] | None = None
         self.operations = 0

@@ -18,7 +18,8 @@ import tensorflow as tf
 from tfrewrite.errors import Decline, gist
 from tfrewrite.lift import attributes, calls, containers, expressions, loops, operators, source, subscripts
 from tfrewrite.lift.branching import branch, catching, fail, followed, join, leave, natively, taken, throw
-from tfrewrite.lift.frames import Closure, Frame, is_installed
+from tfrewrite.lift.frames import Closure, Frame
+from tfrewrite.lift.packages import is_installed
 from tfrewrite.lift.state import MAX_CALL_DEPTH, Limit, Refusal, run
 from tfrewrite.lift.values import UNBOUND, Dict, List, StandIn
 

@@ -138,7 +138,7 @@ def _in_numpy(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[st
     """A translation that is NumPy code is translated in turn. If it declines, it leaves no trace."""
     _require_fit(function, "its translation", args, kwargs)
     state = run()
-    start, since, fixed = state.path(), len(state.exits), len(state.fixed)
+    start, since = state.path(), len(state.exits)
     as_numpy = lambda x: calls.call(np.asarray, x) if kind_of(x) == Kind.TENSOR else x
     state.in_library += 1
     try:
@@ -149,7 +149,6 @@ def _in_numpy(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[st
         raise
     finally:
         state.in_library -= 1
-        del state.fixed[fixed:]
 
 
 def _require_fit(function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:

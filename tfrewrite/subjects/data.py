@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfrewrite.engine.sandbox import on_cpu
 from tfrewrite.errors import Error
 from tfrewrite.session import Session
-from tfrewrite.subjects import data_sources
+from tfrewrite.subjects import data_following, data_sources
 from tfrewrite.subjects.data_steps import Rebuilder
 from tfrewrite.targets.host import Host
 
@@ -56,4 +56,4 @@ def _fix_dataset(dataset: tf.data.Dataset, session: Session) -> tf.data.Dataset:
 
 def _with_attributes(dataset: tf.data.Dataset, attributes: Mapping[str, Any]) -> tf.data.Dataset:
     vars(dataset).update(attributes, **{_ATTRIBUTES: attributes})
-    return dataset
+    return data_following.refreshing(dataset)

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from tfrewrite import _tf
 from tfrewrite._tf import data as internals
+from tfrewrite.engine import draws
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.replay import Replay, emit
 from tfrewrite.engine.sandbox import Sample, Sandbox, as_array, draws_random_numbers
@@ -83,7 +84,13 @@ def translate(session: Session, function: Callable[[np.ndarray], Any], examples:
         session.ledger.fixed(finding.op, name, finding.rule or "", finding.reason, measurement)
         session.ledger.note(*(type(note)(note.replace(finding.location, name)) for note in ledger.notes))
     ops = frozenset(node.type for node in graph.walk())
-    return Translated(lambda x: Replay().run(graph, [x])[0], ops, draws_random_numbers(graph))
+
+    def translated(x: tf.Tensor, number: tf.Tensor | None = None) -> tf.Tensor:
+        if number is not None:
+            draws.use_key(number)
+        return Replay().run(graph, [x])[0]
+
+    return Translated(translated, ops, draws_random_numbers(graph))
 
 
 def _mend(session: Session, graph: Graph, examples: Sequence[Sample], name: str) -> tuple[Graph, Ledger]:
@@ -156,7 +163,13 @@ def _mend_inner(session: Session, graph: Graph, node: Node, examples: Sequence[S
     source = graph.only([node.inputs[0], *(others[i] for i in passed)]) if node in graph.nodes else None
     inner_examples = _elements_made(source, element, examples) if source else []
     mended = mend_nested(session, session.trace(call, specs), inner_examples, name)
-    function = tf.function(lambda *flat: Replay().run(mended, flat), autograph=False).get_concrete_function(*specs)
+
+    def for_each_element(*flat: tf.Tensor) -> list[tf.Tensor]:
+        if draws.needs_key(mended):
+            draws.vary_key()
+        return Replay().run(mended, flat)
+
+    function = tf.function(for_each_element, autograph=False).get_concrete_function(*specs)
 
     class WithNewFunction(Replay):
         def plain(self, other: Node, inputs: list[Any]) -> Sequence[Any]:

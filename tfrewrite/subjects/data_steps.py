@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import tensorflow as tf
 
 from tfrewrite._tf import data as internals
+from tfrewrite.engine import draws
 from tfrewrite.engine.replay import Replay
 from tfrewrite.errors import Error, gist
 from tfrewrite.session import Session
@@ -40,7 +41,7 @@ class Rebuilder:
             remedy = "move the callback into a `map` of its own"
             self._refuse(dataset, min(callbacks), "callbacks in this kind of step are not translated", remedy)
         elif callbacks:
-            return internals.rebuild(dataset, new, self._mended(dataset, new[0]))
+            return self._mended(dataset, new[0])
         if all(a is b for a, b in zip(new, old)):
             return dataset
         if not internals.can_rebuild(dataset):
@@ -53,12 +54,19 @@ class Rebuilder:
                 return internals.rebuild(dataset, new, lambda *flat: Replay().run(graph, flat))
         return internals.rebuild(dataset, new)
 
-    def _mended(self, dataset: Dataset, source: Dataset) -> internals.Flat:
+    def _mended(self, dataset: Dataset, source: Dataset) -> Dataset:
         (function,) = internals.functions(dataset)
         graph = data_functions.traced(self._session, function, internals.inputs(dataset)[0], source)
         examples = data_probe.examples(source)
         graph = data_functions.mend_nested(self._session, graph, examples, f"the function of {_label(dataset)}")
-        return lambda *flat: Replay().run(graph, flat)
+        if not draws.needs_key(graph):
+            return internals.rebuild(dataset, [source], lambda *flat: Replay().run(graph, flat))
+
+        def keyed(number: tf.Tensor, *flat: tf.Tensor) -> list[tf.Tensor]:
+            draws.use_key(number)
+            return Replay().run(graph, flat)
+
+        return internals.rebuild_with_numbers(dataset, source, Dataset.random(rerandomize_each_iteration=True), keyed)
 
     def _generated(self, dataset: Dataset, function: Any, arguments: list[Any]) -> Dataset:
         session = self._session

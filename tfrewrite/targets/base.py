@@ -26,6 +26,8 @@ class Target(abc.ABC):
     uses_xla = False
     #: Whether gradients run there unless the user says otherwise.
     trains = False
+    #: Whether a result gets there as a converted file, to which Python can pass nothing.
+    runs_files = False
     #: Whether plain arithmetic there passes NaN on.
     keeps_nan = True
     #: Whether open dimensions must be closed, at the sizes of the user's examples, before anything is traced.

@@ -41,6 +41,7 @@ class ConversionError(TargetError):
 class TFLite(Target):
     name = "tflite"
     families: tuple[str, ...] = ("tflite",)
+    runs_files = True
     # The default CPU delegate clamps the result of each addition and product, which turns NaN into an infinity.
     keeps_nan = False
 

@@ -1,0 +1,21 @@
+"""Tells the engine's own traces, which are only read and replayed, from those that will run.
+
+In a draft, a rewrite's random ops and the Python values that it follows are marked ops. They take their final form when
+they are replayed into a trace that runs, because that form depends on the loops, replicas and datasets around them.
+"""
+
+from __future__ import annotations
+
+from tfrewrite import _tf
+from tfrewrite._tf import call_time
+
+_FLAG = "_tfrewrite_draft"
+
+
+def declare() -> None:
+    """Makes the function that is being traced a draft."""
+    setattr(_tf.current_graph(), _FLAG, True)
+
+
+def in_draft() -> bool:
+    return hasattr(call_time.enclosing_function(), _FLAG)
