@@ -17,6 +17,8 @@ from helpers import assert_close, interpret
 
 import tfrewrite
 from tfrewrite import _tf, quiet
+from tfrewrite.engine.reading import trace
+from tfrewrite.engine.sandbox import Sandbox
 
 X = np.float32([0.1, 0.2])
 PATIENCE = 120
@@ -110,3 +112,50 @@ def test_other_threads_still_reach_standard_error(capfd, monkeypatch):
         os.write(2, b"the compiler's")
         assert log() == "the compiler's"
     assert capfd.readouterr().err == "theirs\n"
+
+
+def test_another_threads_random_stream_goes_on_unbroken():
+    np.random.seed(5)
+    random.seed(5)
+    drawn, done = [], threading.Event()
+
+    def draw():
+        while not done.wait(0.001):
+            drawn.append((np.random.rand(), random.random()))
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(draw)
+        try:
+            tfrewrite.fix(lambda x: tf.cosh(x), "tflite", inputs=X)
+        finally:
+            done.set()
+    drawn.append((np.random.rand(), random.random()))
+    numpy_twin, python_twin = np.random.RandomState(5), random.Random(5)
+    assert len(drawn) > 5 and drawn == [(numpy_twin.rand(), python_twin.random()) for _ in drawn]
+
+
+def test_draws_made_while_tracing_are_undone_beside_an_idle_thread():
+    before = process_state()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(tfrewrite.fix, lambda x: tf.cosh(x) + 0 * np.random.rand(), "tflite", inputs=X).result(PATIENCE)
+    assert process_state() == before
+
+
+def test_a_callback_under_check_may_wait_for_a_thread_that_is_fixing():
+    with ThreadPoolExecutor(1) as pool:
+
+        def waiting(a):
+            pool.submit(tfrewrite.fix, lambda x: tf.cosh(x), "tflite", inputs=X).result(PATIENCE / 4)
+            return a
+
+        graph = trace(lambda x: tf.numpy_function(waiting, [x], x.dtype), [tf.TensorSpec([2])])
+        assert_close(Sandbox(graph).runner()([X]).outputs[0], X)
+
+
+def test_a_keras_model_leaves_the_generators_alone_beside_an_idle_thread(lib):
+    layers = [lib.layers.Dense(2), lib.layers.Dropout(0.5), lib.layers.Activation(tf.cosh)]
+    model = lib.Sequential([lib.Input((2,)), *layers])
+    before = process_state()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(tfrewrite.fix, model, "tflite").result(PATIENCE)
+    assert process_state() == before

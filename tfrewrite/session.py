@@ -26,6 +26,7 @@ from tfrewrite.lift import eager
 from tfrewrite.notes import Caution, Unverified
 from tfrewrite.report import UNSUPPORTED
 from tfrewrite.targets.base import Target, TargetError
+from tfrewrite.targets.host import CALLBACKS, Host
 from tfrewrite.verify import blame, derived, rewrites, whole
 from tfrewrite.verify.compare import Disagreement, Tolerance
 from tfrewrite.verify.guard import random_state_kept
@@ -146,11 +147,11 @@ class Session:
 
     def mend(self, program: Program) -> Outcome:
         """Rewrites what the target can't run, with each rewrite checked on its own."""
-        while True:
-            with draws.introduced(for_a_file=self.target.runs_files):
-                outcome = self._mender.mend(program.graph, training=self.trains(program))
-            if not self.options.verify or self._rewrites_hold(program, outcome):
-                break
+        with random_state_kept() as generators:
+            if any(node.type in CALLBACKS for node in program.graph.walk()):
+                generators.seed()
+            with generators.not_ours():
+                outcome = self._checked_rewrites(program)
         for change in outcome.changes:
             self.ledger.changed(change, self._measured.get(change.rewrite) if change.rewrite else None)
         trained = on_gradient_path(outcome.graph, from_inputs=False) if program.must_train else {}
@@ -245,7 +246,9 @@ class Session:
     def _quietly(self) -> Iterator[None]:
         self._settling = True
         try:
-            with quiet.silenced(), random_state_kept(), _tf.outside_traces():
+            with quiet.silenced(), random_state_kept() as generators, _tf.outside_traces():
+                if isinstance(self.target, Host):
+                    generators.seed()
                 yield
         finally:
             self._settling = False
@@ -266,6 +269,13 @@ class Session:
             examples = pair.valid(program.examples) if program.guessed else program.examples
             program.samples = whole.choose_samples(pair, examples)
         return program.samples
+
+    def _checked_rewrites(self, program: Program) -> Outcome:
+        while True:
+            with draws.introduced(for_a_file=self.target.runs_files):
+                outcome = self._mender.mend(program.graph, training=self.trains(program))
+            if not self.options.verify or self._rewrites_hold(program, outcome):
+                return outcome
 
     def _rewrites_hold(self, program: Program, outcome: Outcome) -> bool:
         """Checks each rewrite once, however many sites share it, and rolls back those that fail."""

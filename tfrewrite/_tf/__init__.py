@@ -28,6 +28,7 @@ from tensorflow.python.trackable import data_structures
 from tensorflow.python.util import nest
 
 from tfrewrite._tf.folding import fold_constant as fold_constant
+from tfrewrite.overlap import shared
 
 AttrValue = attr_value_pb2.AttrValue
 EagerTensor: TypeAlias = ops.EagerTensor
@@ -74,7 +75,7 @@ def outside_traces() -> Iterator[None]:
                 graph._watched_variables = variables
 
 
-@contextlib.contextmanager
+@shared
 def deterministic_ops() -> Iterator[None]:
     before = config.is_op_determinism_enabled()
     config.enable_op_determinism()

@@ -119,7 +119,7 @@ class Sandbox:
             with (
                 draws.keys_from(keys),
                 on_cpu(),
-                quiet.captured_stderr(),
+                quiet.dropped_stderr(),
                 _tf.deterministic_ops() if racy else contextlib.nullcontext(),
             ):
                 for key in self._written:

@@ -98,7 +98,7 @@ class TFLite(Target):
         return self._converted[graph]
 
     def convert_function(self, concrete: Any, **options: Any) -> bytes:
-        with on_cpu(), no_functions_left_over(), quiet.captured_stderr() as log:
+        with on_cpu(), quiet.captured_stderr() as log, no_functions_left_over():
             try:
                 # Given a trackable object as well, the converter would drop Keras 3 weights without a word.
                 converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete])

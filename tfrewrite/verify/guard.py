@@ -49,7 +49,6 @@ class Generators:
 def random_state_kept() -> Iterator[Generators]:
     with _saved() as generators:
         generators.threads.add(threading.get_ident())
-        generators.seed()
         yield generators
 
 
