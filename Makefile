@@ -6,7 +6,7 @@ RULE_TESTS := $(wildcard $(patsubst %,tests/test_%*.py,rule numpy scipy sklearn 
 
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 
-.PHONY: demo test test-rules lint test-install docs bench
+.PHONY: demo test test-rules fuzz lint test-install docs bench
 
 demo: $(VENV)/installed
 	@set -e; for name in $(EXAMPLES); do echo "== $$name"; $(BIN)/python examples/$$name.py; done
@@ -16,6 +16,11 @@ test: $(VENV)/installed
 
 test-rules: $(VENV)/installed
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal $(RULE_TESTS)
+
+# For example: make fuzz COUNT=1000 SEED=7 KINDS="callback dataset" WORKERS=4
+fuzz: $(VENV)/installed
+	cd tests && $(abspath $(BIN))/python -m fuzz $(addprefix --count ,$(COUNT)) $(addprefix --seed ,$(SEED)) \
+		$(if $(KINDS),--kinds $(KINDS)) $(addprefix --workers ,$(WORKERS)) $(OPTIONS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -1,0 +1,147 @@
+"""Decides whether what the target gave for one input is what the original gives."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import rounding
+from .program import RIGHT, TOLD, WRONG
+
+UNDECIDED = "undecided"
+_WAYS_OF_ROUNDING = 24
+# The tolerances of docs/architecture.md, without its allowance for values near zero: rounding decides that one here.
+_RTOL = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-8}
+_SPREADS = 4
+
+#: A difference is told if the report has a note like this, and the original met the event that the note is about.
+_TELLING_NOTES = {
+    rounding.BIG_INTEGER: r"\b64",
+    rounding.SQUEEZED: r"squeeze",
+    rounding.BEYOND_FLOAT32: r"float64 (is computed )?as float32",
+    rounding.HALF: r"float16 .* computed as float32",
+}
+
+
+@dataclass(frozen=True)
+class Raised:
+    """Stands for the results of a run that raised."""
+
+    error: Exception
+
+    def __str__(self):
+        lines = [line.strip() for line in str(getattr(self.error, "message", self.error)).splitlines() if line.strip()]
+        telling = [line for line in lines if re.match(r"\w+(Error|Exception)\b", line)] or lines or [""]
+        return f"{type(self.error).__name__}: {telling[0] if len(telling) < len(lines) else ' '.join(telling)[-400:]}"
+
+
+def attempt(run, arguments):
+    """Whatever a program or a runtime raises is a result, to be compared like any other."""
+    try:
+        return [np.array(output) for output in run(*(np.array(argument) for argument in arguments))]
+    except Exception as error:
+        return Raised(error)
+
+
+class Oracle:
+    def __init__(self, program, notes, rerun):
+        """`rerun(rounding, arguments)` runs the original with another rounding."""
+        self._program, self._rerun = program, rerun
+        self._notes = [note.split(".py:")[-1] for note in notes]
+        self._tflite = program.target == "tflite"
+        dtypes = [name for name in ("float16", "float32") if name in program.source or self._takes(name)]
+        self._rtol = _RTOL[dtypes[0] if dtypes else "float32" if self._tflite else "float64"]
+
+    def noted(self, pattern):
+        return any(re.search(pattern, note) for note in self._notes)
+
+    def judge(self, arguments, got, want, gradients=0):
+        """An outcome and its reason. The last `gradients` results are gradients."""
+        if isinstance(want, Raised):
+            fault = self._fault_where_the_original_raises(got)
+            if not fault:
+                return (RIGHT, "") if isinstance(got, Raised) else (UNDECIDED, "")
+        else:
+            fault = self._difference(got, want, gradients, [0.0] * len(want))
+            if not fault:
+                return RIGHT, ""
+        watcher = rounding.Rounding()
+        self._rerun(watcher, arguments)
+        if rounding.UNDEFINED in watcher.events:
+            return UNDECIDED, ""
+        if self._tflite and rounding.NAN in watcher.events and not isinstance(got, Raised):
+            return UNDECIDED, ""
+        others = []
+        for other in self._other_roundings(arguments):
+            if _form(other) != _form(want):
+                return UNDECIDED, ""
+            others.append(other)
+            if not isinstance(want, Raised):
+                spreads = [_spread(wanted, [other[i] for other in others]) for i, wanted in enumerate(want)]
+                if not self._difference(got, want, gradients, spreads):
+                    return (UNDECIDED if any(np.isinf(spread).any() for spread in spreads) else RIGHT), ""
+        for event, pattern in _TELLING_NOTES.items():
+            if event in watcher.events and self.noted(pattern):
+                return TOLD, f"a note that matches {pattern}"
+        return WRONG, fault
+
+    def _other_roundings(self, arguments):
+        for way in range(1, _WAYS_OF_ROUNDING + 1):
+            yield self._rerun(rounding.Rounding(way, self._tflite), arguments)
+
+    def is_stable(self, arguments):
+        """Whether the results are clear of NaN, and of jumps that rounding could cause."""
+        watcher = rounding.Rounding()
+        plain = self._rerun(watcher, arguments)
+        if isinstance(plain, Raised) or watcher.events & {rounding.NAN, rounding.UNDEFINED, rounding.BIG_INTEGER}:
+            return False
+        return not any(
+            self._difference(other, plain, 0, [0.0] * len(plain)) for other in self._other_roundings(arguments)
+        )
+
+    def _takes(self, dtype):
+        return any(parameter.dtype == dtype for parameter in self._program.parameters)
+
+    def _fault_where_the_original_raises(self, got):
+        """A dataset must stop. An accelerator can't raise, so a callback's floats must be NaN, as documented."""
+        if isinstance(got, Raised) or self._program.kind == "graph":
+            return ""
+        floats = [output for output in got if output.dtype.kind == "f" and output.size]
+        # TFLite's CPU delegate may turn a NaN into an infinity.
+        marked = all((~np.isfinite(output) if self._tflite else np.isnan(output)).all() for output in floats)
+        if self._program.kind != "dataset" and marked and (floats or not any(map(np.size, got)) or self.noted("raise")):
+            return ""
+        return "it gives numbers where the original raises"
+
+    def _difference(self, got, want, gradients, spreads):
+        if isinstance(got, Raised):
+            return f"it fails on the target: {got}"
+        if _form(got) != _form(want):
+            return "the shapes or dtypes differ"
+        for position, (new, old, spread) in enumerate(zip(got, want, spreads)):
+            is_gradient = position >= len(want) - gradients
+            same = (new == old) | np.isinf(spread)
+            if old.dtype.kind == "f":
+                new, old = new.astype(np.float64), old.astype(np.float64)
+                # A gradient is a sum of terms that the wrapped program can't see, and has no value at a singular point.
+                floor = np.abs(old[np.isfinite(old)]).max(initial=1.0) if is_gradient else 1e-30
+                with np.errstate(all="ignore"):
+                    near = np.abs(new - old) <= self._rtol * (np.abs(old) + floor) + _SPREADS * spread
+                same |= np.where(np.isfinite(old), near, is_gradient | (np.isnan(old) & np.isnan(new)))
+            if not np.all(same):
+                return "the gradients differ" if is_gradient else "the values differ"
+        return ""
+
+
+def _form(results):
+    return None if isinstance(results, Raised) else [(output.shape, output.dtype) for output in results]
+
+
+def _spread(wanted, others):
+    """How far rounding moves each value. Infinite where it changes an integer, or whether a float is finite."""
+    others = np.array(others)
+    if wanted.dtype.kind != "f":
+        return np.where((others == wanted).all(axis=0), 0.0, np.inf)
+    with np.errstate(all="ignore"):
+        distances = np.nan_to_num(np.abs(others.astype(np.float64) - wanted), nan=np.inf, posinf=np.inf)
+    return np.where((others == wanted) | (np.isnan(others) & np.isnan(wanted)), 0.0, distances).max(axis=0)
