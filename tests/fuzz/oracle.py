@@ -47,7 +47,7 @@ class Oracle:
     def __init__(self, program, notes, rerun):
         """`rerun(rounding, arguments)` runs the original with another rounding."""
         self._program, self._rerun = program, rerun
-        self._notes = [note.split(".py:")[-1] for note in notes]
+        self._notes = [re.sub(r"\S+\.py:\d+", "", note) for note in notes]
         self._tflite = program.target == "tflite"
         dtypes = [name for name in ("float16", "float32") if name in program.source or self._takes(name)]
         self._rtol = _RTOL[dtypes[0] if dtypes else "float32" if self._tflite else "float64"]
