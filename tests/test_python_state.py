@@ -12,6 +12,7 @@ from cv2 import COLOR_BGR2RGB, cvtColor
 from helpers import assert_close
 
 import tfrewrite
+from tfrewrite import cli
 
 X = np.float32([[1.5, -2.5, 0.25], [3.5, 0.5, -1]])
 GAIN = 2.0
@@ -172,3 +173,15 @@ def test_a_librarys_constant_needs_no_note():
     with warnings.catch_warnings():
         warnings.simplefilter("error", tfrewrite.RewriteWarning)
         assert "Python state" not in notes(tfrewrite.fix(tf.data.Dataset.from_tensors(X).map(calling(body))))
+
+
+def followed_by_the_command_line():
+    return calling(lambda x: x * GAIN)
+
+
+def test_the_command_line_checks_the_saved_model_that_it_writes(tmp_path):
+    arguments = ["fix", f"{__file__}:followed_by_the_command_line", "--target", "xla", "-o", str(tmp_path / "out")]
+    assert cli.main([*arguments, "--report", str(tmp_path / "report.json")]) == 0
+    report = tfrewrite.Report.from_json((tmp_path / "report.json").read_text())
+    assert "the SavedModel, loaded again" in report.checks and "`GAIN`" in " ".join(report.notes)
+    assert_close([*tf.saved_model.load(tmp_path / "out").signatures["serving_default"](x=X).values()], [X * GAIN])

@@ -165,3 +165,10 @@ def test_epochs_of_a_preprocessing_function():
     generator = pytest.importorskip("tf_keras.preprocessing.image").ImageDataGenerator(preprocessing_function=jitter)
     dataset = tfrewrite.fix(generator.flow(np.zeros([3, 8, 8, 1], "float32"), batch_size=3))
     assert_distinct(np.reshape([*dataset, *dataset], [6, 64]))
+
+
+def test_checking_leaves_the_users_own_generator_where_it_was():
+    generator = np.random.default_rng(3)
+    body = lambda x: np.float32(x + generator.normal(size=x.shape))
+    tfrewrite.fix(lambda x: tf.numpy_function(body, [x], tf.float32), "xla", inputs=ZEROS, training=False)
+    assert generator.random() == np.random.default_rng(3).random()

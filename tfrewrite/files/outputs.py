@@ -47,6 +47,7 @@ def write(fixed: Any, path: Path, source: Path) -> Report:
                 raise Error(f"Keras can't save it: {gist(error)}") from error
         else:
             saved_model.write(fixed, session, draft)
+            saved_model.check(session, draft)
             saved_model_folder.add_extras(source, draft)
             notes = saved_model_folder.yield_to_users_files(draft, path)
     report = api.explain(fixed)

@@ -9,10 +9,15 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import quiet
+from tfrewrite.engine.graph import Graph
+from tfrewrite.engine.reading import trace
 from tfrewrite.engine.replay import Replay
-from tfrewrite.errors import Error, gist
+from tfrewrite.engine.sandbox import draws_random_numbers
+from tfrewrite.errors import Error, MismatchError, gist
 from tfrewrite.session import Export, Session
 from tfrewrite.subjects.keras_library import layers_of, library_of
+from tfrewrite.verify.compare import Disagreement, Tolerance
+from tfrewrite.verify.pair import Pair
 
 
 def exports_of(session: Session) -> Mapping[str, Export]:
@@ -30,6 +35,33 @@ def write(fixed: Any, session: Session, folder: Path) -> None:
             tf.saved_model.save(root, str(folder), signatures)
     except (AssertionError, ValueError, TypeError) as error:
         raise Error(f"The result can't be saved as a SavedModel: {gist(error)}") from error
+
+
+def check(session: Session, folder: Path) -> None:
+    """Loads what was written, and runs each of its signatures against the original."""
+    with quiet.silenced(), quiet.dropped_stderr():
+        loaded = tf.saved_model.load(str(folder))
+        for key, export in session.exports.items():
+            original, saved = export.program.graph, _loaded_graph(loaded.signatures[key], export)
+            pair = Pair(original, saved, Tolerance.of([original, saved], session.options.rtol, session.options.atol))
+            pair.compares_state = False  # The file has variables of its own.
+            try:
+                for sample in (export.program.samples or [])[:1]:
+                    pair.same_distribution(sample) if draws_random_numbers(saved) else pair.on_cpu(sample)
+                    session.ledger.checked(["the SavedModel, loaded again"])
+            except Disagreement as disagreement:
+                raise MismatchError(f"In the SavedModel, {disagreement}", session.ledger.report()) from None
+
+
+def _loaded_graph(signature: Any, export: Export) -> Graph:
+    _, by_name = signature.structured_input_signature
+    keywords = {spec.name: keyword for keyword, spec in by_name.items()}
+
+    def call(*tensors: tf.Tensor) -> list[tf.Tensor]:
+        outputs = signature(**{keywords[name]: x for name, x in zip(export.input_names, tensors)})
+        return [outputs[name] for name in export.output_names]
+
+    return trace(call, export.result.specs)
 
 
 def _signature(export: Export) -> Any:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite.engine import generators
 from tfrewrite.errors import Decline
 from tfrewrite.lift import guards
 from tfrewrite.lift.branching import throw
@@ -123,6 +124,7 @@ def _first_read(value: Any, place: Place) -> Any:
         if place.name in reads.forms:
             return _followed(value, place, widest if reads.forms[place.name] is widest else Form.TENSOR)
     reads.pin(place)
+    generators.found(value)
     return copied(value, place.name)
 
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tfrewrite.engine import generators as own_generators
 from tfrewrite.overlap import shared
 
 
@@ -47,7 +48,7 @@ class Generators:
 
 @contextlib.contextmanager
 def random_state_kept() -> Iterator[Generators]:
-    with _saved() as generators:
+    with _saved() as generators, own_generators.restored():
         generators.threads.add(threading.get_ident())
         yield generators
 
