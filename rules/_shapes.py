@@ -13,6 +13,13 @@ def dims(x: tf.Tensor) -> list[Any]:
     return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]
 
 
+def unstacked(x: tf.Tensor, count: int, axis: int = 0) -> list[tf.Tensor]:
+    """`tf.unstack` for a tensor that may turn out to be empty, which TFLite's UNPACK refuses."""
+    if x.shape.is_fully_defined() and x.shape.num_elements():
+        return tf.unstack(x, count, axis)
+    return [tf.gather(x, i, axis=axis) for i in range(count)]
+
+
 def constant(tensor: tf.Tensor, name: str) -> Any:
     """The value of an input that the rule needs while tracing."""
     value = tf.get_static_value(tensor)

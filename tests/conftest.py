@@ -3,6 +3,7 @@ import gc
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TFREWRITE_RAISE_BUGS", "1")
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
 
 import older_releases  # noqa: E402

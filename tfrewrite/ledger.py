@@ -13,6 +13,7 @@ from tfrewrite.errors import Error, MismatchError, UnsupportedError
 from tfrewrite.notes import Caution, Unverified, located
 from tfrewrite.report import FIXED, UNSUPPORTED, Finding, Report
 from tfrewrite.targets.base import Target
+from tfrewrite.verify import wider
 from tfrewrite.verify.rewrites import Measurement
 
 WHOLE = "(whole function)"
@@ -29,6 +30,8 @@ class Ledger:
         #: Each text, with the note of the gravest kind that had it.
         self._notes: dict[str, str] = {}
         self._checks: dict[str, None] = {}
+        #: What was raised, if a bug is among the reasons for a refusal.
+        self._bug: BaseException | None = None
 
     def changed(self, change: Change, measurement: Measurement | None) -> None:
         for node, rejection in change.mended.items():
@@ -37,6 +40,9 @@ class Ledger:
             self.fixed(op, location, change.definition.name, rejection.reason, measurement, **details)
         location = next(iter(change.mended)).origin.location
         self.note(*(located(note, location) for note in change.notes))
+        if measurement is not None:
+            op = next(iter(change.mended)).origin.op.type
+            self.note(*wider.notes(f"{location}: the rewrite of {op}", measurement.differences), *measurement.notes)
 
     def fixed(
         self, op: str, location: str, rule: str, reason: str, measurement: Measurement | None, **details: Any
@@ -61,6 +67,7 @@ class Ledger:
         reason = (
             problem.describe() if op == problem.node.type else f"it became {problem.node.type}: {problem.describe()}"
         )
+        self._bug = self._bug or problem.bug
         mismatch = any(failure.mismatch for failure in problem.failures)
         self.unsupported(
             op,
@@ -114,6 +121,7 @@ class Ledger:
             if finding.status == UNSUPPORTED or key not in self._findings:
                 self._findings[key] = finding
         self._mismatches |= other._mismatches
+        self._bug = self._bug or other._bug
         self.note(*other.notes)
         self._checks.update(other._checks)
 
@@ -129,7 +137,10 @@ class Ledger:
             return None
         kind = MismatchError if left <= self._mismatches else UnsupportedError
         report = self.report()
-        return kind(f"Not all of it can run on {self._target.name}.\n{report}", report)
+        error = kind(f"Not all of it can run on {self._target.name}.\n{report}", report)
+        if self._bug is not None:
+            error.__cause__ = self._bug
+        return error
 
 
 def _details(change: Change, node: Node) -> dict[str, Any]:
@@ -142,6 +153,8 @@ def _details(change: Change, node: Node) -> dict[str, Any]:
 
 
 def _remedy(problem: Problem) -> str:
+    if problem.bug is not None:
+        return "report the bug with this error's traceback; until it is mended, use other ops or calls here"
     if problem.rejection.remedy:
         return problem.rejection.remedy
     if problem.rejection.gradient:

@@ -20,14 +20,14 @@ from tfrewrite.engine.outcome import Change, Outcome, Problem, Rejection, Rewrit
 from tfrewrite.engine.reading import trace
 from tfrewrite.engine.registry import Registry
 from tfrewrite.engine.sandbox import Sample, draws_random_numbers, on_cpu, why_not_runnable
-from tfrewrite.errors import Error, gist
+from tfrewrite.errors import Error, NoGradient, gist
 from tfrewrite.ledger import WHOLE, Ledger
 from tfrewrite.lift import eager
 from tfrewrite.notes import Caution, Unverified
 from tfrewrite.report import UNSUPPORTED
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.targets.host import CALLBACKS, Host
-from tfrewrite.verify import blame, derived, rewrites, whole
+from tfrewrite.verify import blame, derived, rewrites, whole, wider
 from tfrewrite.verify.compare import Disagreement, Tolerance
 from tfrewrite.verify.guard import random_state_kept
 from tfrewrite.verify.pair import Known, Pair
@@ -261,7 +261,8 @@ class Session:
         raise Error(f"Gave up after {_MAX_ATTEMPTS} results that each failed their checks.", self.ledger.report())
 
     def _pair(self, program: Program, new: Graph) -> Pair:
-        tolerance = Tolerance.of([program.graph, new], self.options.rtol, self.options.atol, self.target.pixel_levels)
+        levels = self.target.pixel_levels(program.graph)
+        tolerance = Tolerance.of([program.graph, new], self.options.rtol, self.options.atol, levels)
         return Pair(program.graph, new, tolerance, known=program.results)
 
     def _samples(self, program: Program, pair: Pair) -> list[Sample]:
@@ -290,10 +291,13 @@ class Session:
                 self._measured[rewrite] = alike
                 continue
             try:
-                with on_cpu():
+                with on_cpu(), self.registry.in_force():
                     real = reaching.get(changes[0], [])
                     measurement = rewrites.check(rewrite, real, self.target, self.options.rtol, self.options.atol)
-                self._measured[rewrite] = measurement
+                if measurement and measurement.graph and self._blamed_an_op(measurement.graph, measurement.differences):
+                    hold = False
+                else:
+                    self._measured[rewrite] = measurement
             except Disagreement as disagreement:
                 hold = False
                 if not self._learned_from(disagreement):
@@ -326,6 +330,29 @@ class Session:
             self._mender.forget_rewrites()
         return learned
 
+    def _blamed_an_op(self, graph: Graph, differences: Sequence[wider.Difference]) -> bool:
+        """For a wrong answer in the target's runtime. Where no op is wrong alone, it is rounding that has grown."""
+        for wrong in [difference for difference in differences if difference.wrong and difference.on_target][:2]:
+            failure = FailsOnTarget(str(wrong), graph, wrong.variation.sample)
+            if blame.learn_from(failure, self.target, self._legality, wrong_values_only=True):
+                self._mender.forget_rewrites()
+                return True
+        return False
+
+    def _compare_wider(self, program: Program, outcome: Outcome, pair: Pair, sample: Sample) -> list[str]:
+        """Raises `Disagreement`, or returns notes on what the checks of the rewrites have not told."""
+        comparison = whole.check_wider(pair, sample, self.target)
+        if self._blamed_an_op(pair.new, comparison.differences):
+            raise StartOver
+        measured = filter(None, (self._measured.get(change.rewrite) for change in outcome.changes if change.rewrite))
+        told = [difference for measurement in measured for difference in measurement.differences]
+        excused = any(d.silent for d in told) or any(isinstance(n, Caution) for c in outcome.changes for n in c.notes)
+        for difference in comparison.differences:
+            if difference.wrong and not difference.on_target and not excused:
+                raise Disagreement(str(difference))
+        new = [d for d in comparison.differences if all(d.variation.name != other.variation.name for other in told)]
+        return wider.notes(program.name, new) + comparison.unverified
+
     def _compare(
         self, program: Program, outcome: Outcome, pair: Pair, chosen: list[Sample], passed: whole.Passed
     ) -> None:
@@ -334,6 +361,8 @@ class Session:
             pair.compares_state, same_draws = False, same_draws and not draws_random_numbers(pair.new)
         examples = () if program.guessed else program.examples
         whole.check_values(pair, chosen, self.target, passed, examples, same_draws=same_draws)
+        if same_draws:
+            passed.notes += self._compare_wider(program, outcome, pair, chosen[0])
         if self.trains(program) and same_draws:
             whole.check_gradients(pair, chosen, passed)
         if self.trains(program) and not outcome.problems:
@@ -342,7 +371,7 @@ class Session:
     def _confirm_training(self, program: Program, pair: Pair, chosen: list[Sample], passed: whole.Passed) -> None:
         try:
             failure = whole.check_gradients_on_target(pair, chosen, self.target, passed)
-        except Exception as error:
+        except NoGradient as error:
             failure = FailsOnTarget(
                 f"it can't be traced for the target: {gist(error)}", pair.new, chosen[0], TargetError(gist(error))
             )

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfrewrite_rules._shapes import dims
+from tfrewrite_rules._shapes import dims, unstacked
 
 # Up to this length the steps are written out. Past it, or for an open length, they are a loop.
 _MAX_UNROLLED = 256
@@ -44,7 +44,7 @@ def insertion_points(rows: tf.Tensor, values: tf.Tensor, *, after_equals: bool) 
     starts = tf.range(count)[:, None] * (length + 1)
 
     def step(_: Any, bounds: tf.Tensor) -> tf.Tensor:
-        low, high = tf.unstack(bounds, 2)
+        low, high = unstacked(bounds, 2)
         middle = (low + high) // 2
         there = tf.gather(flat, starts + middle)
         left, right = tf.stack([low, middle]), tf.stack([tf.minimum(middle + 1, high), high])

@@ -10,7 +10,7 @@ from tfrewrite import Decline
 from tfrewrite.extend import Sample
 from tfrewrite_rules._pixels import entries
 from tfrewrite_rules._samples import normal
-from tfrewrite_rules._shapes import dims
+from tfrewrite_rules._shapes import dims, unstacked
 from tfrewrite_rules.ops._segments import product, sizes_of
 
 _INDICES = np.array([[0, 1], [0, 3], [2, 0], [2, 1]])
@@ -63,7 +63,7 @@ def as_sparse(values: tf.Tensor, kept: tf.Tensor) -> list[tf.Tensor]:
 
 def row_major_order(indices: tf.Tensor, rank: int) -> tf.Tensor:
     """A stable sort for each axis, because a flat position may not fit into int32."""
-    columns, count = tf.unstack(tf.cast(indices, tf.int32), rank, 1), dims(indices)[0]
+    columns, count = unstacked(tf.cast(indices, tf.int32), rank, 1), dims(indices)[0]
     order = tf.math.top_k(-columns[-1], count).indices
     for column in columns[-2::-1]:
         order = tf.gather(order, tf.math.top_k(-tf.gather(column, order), count).indices)

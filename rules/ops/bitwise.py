@@ -8,6 +8,7 @@ import tensorflow as tf
 import tfrewrite
 from tfrewrite.extend import Node, Sample
 from tfrewrite_rules._samples import integers
+from tfrewrite_rules._shapes import unstacked
 from tfrewrite_rules.ops._bits import both, restored, signed, words
 from tfrewrite_rules.ops._real import broadcast, on_range, real_function
 
@@ -66,7 +67,7 @@ def right_shift_via_words(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         result = tf.cast(tf.bitwise.right_shift(word, places), tf.int64)
         return result + tf.cast(word < 0, tf.int64) * _power_of_two(32 - places, tf.int64) if is_unsigned else result
 
-    places, (low, high) = _places(y), tf.unstack(words(x), 2, -1)
+    places, (low, high) = _places(y), unstacked(words(x), 2, -1)
     within = tf.minimum(places, 32)
     upper = shifted(high, places - within, x.dtype.is_unsigned) * _power_of_two(32 - within, tf.int64)
     return restored(upper + shifted(low, tf.minimum(places, 31), True) * tf.cast(places < 32, tf.int64), x.dtype)

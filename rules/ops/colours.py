@@ -6,7 +6,7 @@ import tfrewrite
 from tfrewrite.extend import Sample
 from tfrewrite_rules._pixels import clamped
 from tfrewrite_rules._samples import uniform
-from tfrewrite_rules._shapes import dims
+from tfrewrite_rules._shapes import dims, unstacked
 
 _IMAGES = uniform(0, 1, 2, 4, 5, 3)
 
@@ -67,7 +67,7 @@ def _widened(images: tf.Tensor) -> tf.Tensor:
 
 
 def _channels(images: tf.Tensor) -> list[tf.Tensor]:
-    return tf.unstack(tf.transpose(tf.reshape(_widened(images), [-1, 3])), 3)
+    return unstacked(tf.transpose(tf.reshape(_widened(images), [-1, 3])), 3)
 
 
 def _joined(channels: list[tf.Tensor], like: tf.Tensor) -> tf.Tensor:

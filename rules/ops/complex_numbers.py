@@ -14,6 +14,7 @@ from tfrewrite_rules import _complex as cx
 from tfrewrite_rules import _fourier
 from tfrewrite_rules._complex import Pair
 from tfrewrite_rules._samples import normal
+from tfrewrite_rules._shapes import unstacked
 
 # Linear over the reals in their complex inputs, so they apply to each part alone.
 _LINEAR = frozenset(
@@ -122,7 +123,7 @@ def _bitcast(node: Node, x: Any) -> list[Any] | None:
     source, result = node.inputs[0].dtype, node.outputs[0].dtype
     if source.real_dtype != result.real_dtype or source == result:
         return None
-    return [tf.stack([x.re, x.im], -1) if isinstance(x, Pair) else Pair(*tf.unstack(x, 2, -1))]
+    return [tf.stack([x.re, x.im], -1) if isinstance(x, Pair) else Pair(*unstacked(x, 2, -1))]
 
 
 def _transform(node: Node, x: Any, fft_length: tf.Tensor | None = None) -> list[Any]:

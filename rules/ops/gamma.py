@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
+from tfrewrite_rules._shapes import unstacked
 from tfrewrite_rules.ops._elementary import log_of_large
 from tfrewrite_rules.ops._gamma import bernoulli, lgamma
 from tfrewrite_rules.ops._real import (
@@ -90,7 +91,7 @@ def _zeta(s: tf.Tensor, q: tf.Tensor) -> tf.Tensor:
         # The terms below zero are those from 1 - part up to -q, mirrored.
         part, sign = q - tf.floor(q), 2 * tf.cast(even, s.dtype) - 1
         starts = broadcast(tf.where(q > 0, q, part), tf.math.ceil(q) - q, 1 - q, s)[:3]
-        above, mirrored, beyond = tf.unstack(_zeta_of_positive(s, tf.stack(starts)), 3)
+        above, mirrored, beyond = unstacked(_zeta_of_positive(s, tf.stack(starts)), 3)
         return tf.where(q > 0, above, (above + sign * mirrored) - sign * beyond)
 
     value = tf.cond(tf.reduce_any(q < 0), any_sign, lambda: _zeta_of_positive(s, q))

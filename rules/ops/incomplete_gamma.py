@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 import tfrewrite
+from tfrewrite_rules._shapes import unstacked
 from tfrewrite_rules.ops._elementary import expm1, log1p
 from tfrewrite_rules.ops._gamma import deviance, lgamma_of_one_plus, log_poisson
 from tfrewrite_rules.ops._real import (
@@ -142,9 +143,10 @@ def _beta_tail(a: tf.Tensor, b: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> tf.Ten
         return [((a + (k - 1)) / before) * ((both + (k - 1)) * x) * share / (denominator + fraction)]
 
     smaller = tf.minimum(a, b)
-    count = tf.round(24 + 6 * tf.pow(tf.reduce_max(tf.where(smaller > 1, smaller, 1.0)), 1 / 3))
+    largest = tf.maximum(tf.reduce_max(tf.where(smaller > 1, smaller, 1.0)), 1.0)  # There may be no values.
+    count = tf.round(24 + 6 * tf.pow(largest, 1 / 3))
     (fraction,) = _counted_down(tf.where(count < _MAX_BETA_TERMS, count, _MAX_BETA_TERMS), step, [tf.zeros_like(x)])
     # x^a y^b / B(a, b) is a b / (a + b) times a ratio of Poisson densities.
     stacked = map(tf.stack, ([a, b, both], [both * x, both * y, both], [-shortfall, shortfall, tf.zeros_like(x)]))
-    of_a, of_b, of_both = tf.unstack(log_poisson(*stacked), 3)
+    of_a, of_b, of_both = unstacked(log_poisson(*stacked), 3)
     return tf.exp(of_a + of_b - of_both) * (b / both) / ((shortfall + 1) / (a + 1) + fraction / a)

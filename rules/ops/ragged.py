@@ -40,7 +40,8 @@ def repeat_within_bound(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor] 
         raise tfrewrite.Decline("nothing limits the counts of tf.repeat; give it tf.minimum(counts, a_constant)")
     rows, room = tf.size(counts), tf.size(counts) * most
     ends = tf.cumsum(tf.maximum(tf.cast(tf.reshape(counts, [-1]), tf.int32), 0))
-    sources = tf.cumsum(tf.math.unsorted_segment_sum(tf.ones_like(ends), ends, room))
+    # Where every count is at its bound, the last end is past the room.
+    sources = tf.cumsum(tf.math.unsorted_segment_sum(tf.ones_like(ends), ends, room + 1)[:room])
     data = tf.reshape(data, [rows, *dims(data)[counts.shape.rank :]])
     return [tf.gather(data, tf.boolean_mask(sources, sources < rows))]
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 import tfrewrite
 from tfrewrite.extend import Node
 from tfrewrite_rules._samples import normal
-from tfrewrite_rules._shapes import constant, dims
+from tfrewrite_rules._shapes import constant, dims, unstacked
 from tfrewrite_rules.ops._real import with_gradient_of
 from tfrewrite_rules.ops._segments import extremes, product, sizes_of
 from tfrewrite_rules.ops._sparse import flat_places, row_major_order, sizes_in, sparse_sample
@@ -17,7 +17,7 @@ def sparse_matmul_via_segments(
     indices: tf.Tensor, values: tf.Tensor, shape: tf.Tensor, dense: tf.Tensor, *, adjoint_a: bool, adjoint_b: bool
 ) -> tf.Tensor:
     """Scales a row of the dense matrix by each entry, and sums those by the entry's row."""
-    rows, columns = tf.unstack(tf.cast(indices, tf.int32), 2, 1)
+    rows, columns = unstacked(tf.cast(indices, tf.int32), 2, 1)
     if adjoint_a:
         rows, columns, values = columns, rows, tf.math.conj(values)
     terms = tf.gather(tf.transpose(dense, [1, 0], conjugate=True) if adjoint_b else dense, columns) * values[:, None]

@@ -12,6 +12,7 @@ import tensorflow as tf
 from tfrewrite import Decline
 from tfrewrite.extend import Node, Sample, lowering
 from tfrewrite_rules._samples import normal
+from tfrewrite_rules._shapes import unstacked
 
 _KEYED = "StatelessRandomGetKeyCounter"
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
@@ -36,7 +37,7 @@ def _philox(counter: Words, key: Any) -> Words:
     keys = tf.bitcast(tf.cast(key, tf.int64) + np.arange(10)[:, None] * _KEY_STEPS.astype(np.int64), tf.int32)[..., 0]
     for turn in range(10):
         (low_0, high_0), (low_1, high_1) = (
-            tf.unstack(tf.bitcast(_unsigned(word) * factor, tf.int32), 2, 1)
+            unstacked(tf.bitcast(_unsigned(word) * factor, tf.int32), 2, 1)
             for word, factor in zip(counter[::2], _MULTIPLIERS)
         )
         counter = [high_1 ^ counter[1] ^ keys[turn, 0], low_1, high_0 ^ counter[3] ^ keys[turn, 1], low_0]
@@ -55,7 +56,7 @@ def _fractions(bits: tf.Tensor) -> tf.Tensor:
 
 
 def _gaussians(bits: tf.Tensor) -> tf.Tensor:
-    first, second = tf.unstack(tf.reshape(_fractions(bits), [-1, 2]), 2, 1)
+    first, second = unstacked(tf.reshape(_fractions(bits), [-1, 2]), 2, 1)
     radius, angle = tf.sqrt(-2 * tf.math.log(tf.maximum(first, 1e-7))), 2 * math.pi * second
     return tf.stack([radius * tf.sin(angle), radius * tf.cos(angle)], 1)
 

@@ -11,7 +11,7 @@ import tfrewrite
 from tfrewrite.extend import Sample
 from tfrewrite_rules._pixels import clamped, floats, with_rank
 from tfrewrite_rules._samples import uniform
-from tfrewrite_rules._shapes import constant, dims
+from tfrewrite_rules._shapes import constant, dims, unstacked
 
 #: Tells, for candidates [batch, m] and better ones [batch, n], which of the better ones rule out each: [batch, m, n].
 Clashes = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
@@ -156,7 +156,7 @@ def _overlaps(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     """Intersection over union, [batch, m, n]. Either pair of opposite corners may be given."""
 
     def sides(boxes: tf.Tensor, axis: int) -> tuple[tf.Tensor, ...]:
-        y0, x0, y1, x1 = (tf.expand_dims(side, axis) for side in tf.unstack(boxes, 4, axis=2))
+        y0, x0, y1, x1 = (tf.expand_dims(side, axis) for side in unstacked(boxes, 4, 2))
         area = tf.abs((y1 - y0) * (x1 - x0))
         return tf.minimum(y0, y1), tf.minimum(x0, x1), tf.maximum(y0, y1), tf.maximum(x0, x1), area
 

@@ -10,7 +10,7 @@ import tfrewrite
 from tfrewrite.extend import Sample
 from tfrewrite_rules._pixels import clamped, entries, floats, product, quotient, rounded, settled, with_rank
 from tfrewrite_rules._samples import normal
-from tfrewrite_rules._shapes import dims
+from tfrewrite_rules._shapes import dims, unstacked
 
 _IMAGES = normal(2, 5, 6, 3)
 _TRANSFORMS = np.array([[0.9, -0.4, 1.3, 0.4, 0.9, -2.2, 0.01, 0.02], [1.3, 0, -1.7, 0.1, 0.6, 0.4, 0, 0]], "float32")
@@ -118,7 +118,7 @@ def _folded(at: tf.Tensor, length: tf.Tensor, fill_mode: str) -> tf.Tensor:
 def _inverted(transforms: tf.Tensor) -> tf.Tensor:
     """By pivoted elimination, with each step rounded as `tf.linalg.inv` rounds it on the CPU."""
     matrices = tf.reshape(tf.pad(transforms, [[0, 0], [0, 1]], constant_values=1.0), [-1, 3, 3])
-    rows = tf.unstack(tf.concat([matrices, tf.zeros_like(matrices) + tf.eye(3)], 2), axis=1)
+    rows = unstacked(tf.concat([matrices, tf.zeros_like(matrices) + tf.eye(3)], 2), 3, 1)
     for k in range(2):
         for j in range(k + 1, 3):
             swap = tf.abs(rows[j][:, k, None]) > tf.abs(rows[k][:, k, None])

@@ -7,6 +7,7 @@ import tensorflow as tf
 from tfrewrite import _tf
 from tfrewrite.engine.graph import Backward, Graph, Node, Value
 from tfrewrite.engine.reading import is_differentiable, trace_backward
+from tfrewrite.errors import NoGradient, own_work
 
 
 def on_gradient_path(graph: Graph, *, from_inputs: bool = True) -> dict[Node, tuple[int, ...]]:
@@ -18,8 +19,9 @@ def on_gradient_path(graph: Graph, *, from_inputs: bool = True) -> dict[Node, tu
 def gradient_graph(node: Node, needed: tuple[int, ...]) -> Graph | None:
     """The ops that give the gradients of the `needed` inputs; None if the node has no gradient."""
     try:
-        backward = trace_backward(node, {}) if node.backward is None else node.backward
-    except Exception:
+        with own_work(f"Tracing the gradient of {node.type}"):
+            backward = trace_backward(node, {}) if node.backward is None else node.backward
+    except NoGradient:
         return None  # Then the original has no gradient either, and there is none to keep.
     if not isinstance(backward, Backward):
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import traceback
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,16 +11,17 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite.engine import matching
+from tfrewrite.engine.branches import collected_branches
 from tfrewrite.engine.gradients import on_gradient_path
 from tfrewrite.engine.graph import Backward, Graph, Node, Value
 from tfrewrite.engine.legality import Legality
 from tfrewrite.engine.origin import Origin
 from tfrewrite.engine.outcome import Change, Failure, Outcome, Problem, Rejection, Rewrite
-from tfrewrite.engine.registry import Registry
+from tfrewrite.engine.registry import BUILTIN, Registry
 from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.rule import Definition, Lowering, Rule, collected_notes
 from tfrewrite.engine.site import Isolated, Site
-from tfrewrite.errors import Decline, gist
+from tfrewrite.errors import Bug, Decline, as_bug, cause_of_bug, gist, is_bug
 
 #: How many rules may build on each other's output.
 MAX_REWRITE_DEPTH = 12
@@ -73,7 +75,7 @@ class Mender:
             self._in_progress.append(key)
             try:
                 result = self._build(rule, isolated, differentiated)
-            except Exception as error:
+            except Exception as error:  # A rule may be anyone's code.
                 result = _failure(rule, error)
             finally:
                 self._in_progress.pop()
@@ -90,14 +92,16 @@ class Mender:
                 raise _Misfit(f"returns {len(outputs)} tensors for an op with {len(site.root.outputs)}")
             return [_fitted(outputs[i] if i < len(outputs) else None, site.root.outputs[i], i) for i in site.used]
 
-        with collected_notes() as notes:
+        with collected_notes() as notes, collected_branches() as branches:
             traced = isolated.trace(used_outputs, xla=target.uses_xla)
         inner = self.mend(traced, training=differentiated)
         for problem in inner.problems:
             if not problem.rejection.gradient:
-                return Failure(rule.name, f"needs {problem.node.type} in turn ({problem.describe()})")
+                return Failure(rule.name, f"needs {problem.node.type} in turn ({problem.describe()})", bug=problem.bug)
         notes += [note for change in inner.changes for note in change.notes]
-        return Rewrite(rule, isolated, inner.graph, list(dict.fromkeys(notes)), differentiated)
+        return Rewrite(
+            rule, isolated, inner.graph, list(dict.fromkeys(notes)), differentiated, tuple(branches.conditional)
+        )
 
 
 class _Job:
@@ -279,11 +283,23 @@ def _fitted(new: Any, old: Value, position: int) -> tf.Tensor:
 
 
 def _failure(definition: Definition, error: Exception) -> Failure:
+    """The next rule is tried whatever this one raised, but a bug is called one, and keeps its traceback."""
+    if isinstance(error, Bug):
+        raise error
     if isinstance(error, Decline):
-        return Failure(definition.name, f"declined: {error}")
+        return Failure(definition.name, f"declined: {error}", bug=cause_of_bug(error))
     if isinstance(error, _Misfit):
         return Failure(definition.name, str(error), mismatch=True)
-    return Failure(definition.name, f"raised {type(error).__name__}: {gist(error)}")
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    modules = [frame.f_globals.get("__name__", "") for frame in frames]
+    calls, module = (Site.rewritten.__code__, Definition.__call__.__code__), str(definition.function.__module__)
+    in_rule = [i for i, frame in enumerate(frames) if frame.f_code in calls or modules[i] == module]
+    start = in_rule[0] if in_rule else max(i for i, name in enumerate(modules) if name.startswith("tfrewrite."))
+    if not is_bug(error, since=start):
+        return Failure(definition.name, f"raised {type(error).__name__}: {gist(error)}")
+    ours = not in_rule or module.startswith(f"{BUILTIN}.")
+    culprit = f"the rule {definition.name}" if in_rule else "tfrewrite"
+    return Failure(definition.name, as_bug(error, culprit, ours=ours), bug=error)
 
 
 def _op_sites(rules: list[Rule], graph: Graph, rejected: Rejected) -> dict[Node, list[tuple[Rule, Site]]]:

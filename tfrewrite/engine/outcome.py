@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass, field
 
+from tfrewrite.engine.branches import Branch
 from tfrewrite.engine.graph import Graph, Node, Value
 from tfrewrite.engine.rule import Definition, Rule
 from tfrewrite.engine.site import Isolated
@@ -29,6 +30,8 @@ class Failure:
     reason: str
     #: It gave one, which failed its check.
     mismatch: bool = False
+    #: What was raised, if a bug is to blame.
+    bug: BaseException | None = None
 
     def __str__(self) -> str:
         return f"rule {self.rule} {self.reason}"
@@ -43,6 +46,8 @@ class Rewrite:
     graph: Graph
     notes: list[str]
     differentiated: bool
+    #: Those of the user's code that it holds, and that only some inputs take.
+    branches: tuple[Branch, ...] = ()
 
     @functools.cached_property
     def original(self) -> Graph:
@@ -70,6 +75,10 @@ class Problem:
     node: Node
     rejection: Rejection
     failures: list[Failure]
+
+    @property
+    def bug(self) -> BaseException | None:
+        return next((failure.bug for failure in self.failures if failure.bug), None)
 
     def describe(self) -> str:
         return "; ".join(dict.fromkeys([self.rejection.reason, *map(str, self.failures)]))

@@ -13,7 +13,7 @@ from tfrewrite._tf import call_time
 from tfrewrite.engine import drafts, draws, followed
 from tfrewrite.engine.graph import Backward, Graph, Node, Value, live_nodes
 from tfrewrite.engine.origin import ORIGINS, Origin
-from tfrewrite.errors import Error
+from tfrewrite.errors import Error, NoGradient, differentiating
 
 MAX_NESTING = 64
 MAX_NODES = 2_000_000
@@ -62,15 +62,20 @@ def trace(
 
 
 def trace_backward(node: Node, values: dict[int, Value]) -> Backward | None:
-    """The node's gradient function, given the values of its graph's tensors by id. None if it stops gradients."""
-    gradient = _tf.gradient_function(node.op)
+    """The node's gradient function, given the values of its graph's tensors by id. None if it stops gradients.
+
+    Raises `NoGradient`.
+    """
+    with differentiating():
+        gradient = _tf.gradient_function(node.op)
     if gradient is None:
         return None
     outputs = [i for i, value in enumerate(node.outputs) if is_differentiable(value.dtype)]
 
     def backward(*upstream: tf.Tensor) -> list[Any]:
         by_output = dict(zip(outputs, upstream))
-        results = gradient(node.op, *(by_output.get(i) for i in range(len(node.outputs))))
+        with differentiating():
+            results = gradient(node.op, *(by_output.get(i) for i in range(len(node.outputs))))
         return list(results) if isinstance(results, list | tuple) else [results]
 
     with node.op.graph.as_default():
@@ -178,8 +183,8 @@ def _custom_gradient(node: Node, values: dict[int, Value]) -> Backward | Excepti
     # The gradient closes over tensors of the graph that it was defined in, so a copy of the op can't reuse it.
     try:
         return trace_backward(node, values)
-    except Exception as error:
-        return error
+    except NoGradient as error:
+        return error.__cause__ if isinstance(error.__cause__, Exception) else error
 
 
 def _bodies(op: tf.Operation) -> list[_tf.FuncGraph]:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
+from tfrewrite.engine.branches import Branches, collected_branches, kept
 from tfrewrite.engine.followed import listed
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.reading import LOOPS
@@ -30,6 +31,7 @@ class _Attempt:
     graph: Graph
     reads: Reads
     notes: list[str]
+    branches: Branches
 
 
 def translated(translate: Callable[[], Graph], target: str) -> Graph:
@@ -54,6 +56,7 @@ def translated(translate: Callable[[], Graph], target: str) -> Graph:
     for text in best.notes:
         note(text, matters=isinstance(text, Caution))
     _note(best.reads, target)
+    kept(best.branches)
     return best.graph
 
 
@@ -80,8 +83,8 @@ def _attempt(translate: Callable[[], Graph], forms: Mapping[str, Form]) -> _Atte
     reads = Reads(forms)
     token = _reads.set(reads)
     try:
-        with collected_notes() as notes:
-            return _Attempt(translate(), reads, notes)
+        with collected_notes() as notes, collected_branches() as branches:
+            return _Attempt(translate(), reads, notes, branches)
     finally:
         _reads.reset(token)
 

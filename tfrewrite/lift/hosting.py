@@ -11,6 +11,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite import _tf
+from tfrewrite.engine.dependence import SHAPE_READERS, dependents
+from tfrewrite.engine.graph import Graph
 from tfrewrite.lift.context import raises
 from tfrewrite.lift.state import all_of, run
 
@@ -25,6 +28,11 @@ class Evidence:
     examples: Callable[[str], Examples]
     #: By how many levels of 255 the pixels may differ, and why.
     inexact: dict[str, int] = field(default_factory=dict)
+    #: The same for each output of a callback, by its token.
+    levels: dict[str, list[int]] = field(default_factory=dict)
+    #: Each reason that the current callback's translations have given, and the ops of the translations that gave it.
+    sources: dict[str, set[tf.Operation]] = field(default_factory=dict)
+    said: list[str] = field(default_factory=list)
     arguments: Sequence[tf.Tensor] = ()
     token: str = ""
 
@@ -44,7 +52,32 @@ def shown(evidence: Evidence) -> Iterator[None]:
 def entering(token: str, arguments: Sequence[tf.Tensor]) -> None:
     """Says which callback is translated next, and from which tensors."""
     if evidence := _evidence.get():
-        evidence.token, evidence.arguments = token, arguments
+        evidence.token, evidence.arguments, evidence.sources = token, arguments, {}
+
+
+@contextlib.contextmanager
+def translating() -> Iterator[None]:
+    """Goes around one translation. If that says it is `inexact`, so are the tensors that it has made."""
+    evidence = _evidence.get()
+    if evidence is None:
+        yield
+        return
+    graph, said = _tf.current_graph(), len(evidence.said)
+    before = _tf.last_op_id(graph)
+    yield
+    for what in evidence.said[said:]:
+        evidence.sources.setdefault(what, set()).update(_tf.ops_since(graph, before))
+
+
+def translated(graph: Graph) -> None:
+    """Records which outputs of the callback, whose graph this is, come from inexact translations."""
+    if evidence := _evidence.get():
+        levels = evidence.levels[evidence.token] = [0] * len(graph.outputs)
+        for what, ops in evidence.sources.items():
+            made = (node for node in graph.walk() if node.op in ops and node.type not in SHAPE_READERS)
+            derived = dependents(graph, (value for node in made for value in node.outputs))
+            for i, output in enumerate(graph.outputs):
+                levels[i] += evidence.inexact[what] * (output in derived)
 
 
 def example_values(tensor: tf.Tensor) -> list[Any]:
@@ -77,9 +110,10 @@ def is_certain() -> bool:
 
 
 def inexact(levels: int, what: str) -> None:
-    """Says that 8-bit pixels may differ from the library's by this much, which the check then allows."""
+    """Says that 8-bit pixels may differ from the library's by this much, which the check allows in its results."""
     if evidence := _evidence.get():
         evidence.inexact[what] = levels
+        evidence.said.append(what)
 
 
 def _evaluated(tensor: tf.Tensor, given: list[dict[int, Any]]) -> list[Any]:

@@ -69,6 +69,7 @@ def _translated(
         return lift(function, *tensors, eager=callback.eager, dtypes=dtypes, target=target)
 
     graph = following.translated(lambda: trace(lambda: translated(*inputs)), target)
+    hosting.translated(graph)
     return _Unwatched().run(graph, graph.enclosed)
 
 

@@ -15,8 +15,8 @@ import gast
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.errors import Decline, gist
-from tfrewrite.lift import attributes, calls, containers, expressions, loops, operators, source, subscripts
+from tfrewrite.errors import Bug, Decline, as_bug, gist, is_bug
+from tfrewrite.lift import attributes, calls, containers, coverage, expressions, loops, operators, source, subscripts
 from tfrewrite.lift.branching import branch, catching, fail, followed, join, leave, natively, taken, throw
 from tfrewrite.lift.frames import Closure, Frame
 from tfrewrite.lift.packages import is_installed
@@ -37,14 +37,16 @@ def located(node: Any, frame: Frame) -> Iterator[None]:
     """Puts the user's innermost line, and the code there, into what is declined."""
     try:
         yield
-    except Refusal:
+    except (Refusal, Bug):
         raise
     except Exception as error:
         if run().in_library or (is_installed(frame.file) and run().depth > 1):
             raise
         if isinstance(error, RecursionError):
             error = Limit("its calls and branches are nested too deep")
-        reason = error if isinstance(error, Decline) else f"it can't be traced: {gist(error)}"
+        reason = str(error) if isinstance(error, Decline) else f"it can't be traced: {gist(error)}"
+        if is_bug(error):
+            reason = f"translating it {as_bug(error, 'tfrewrite')}"
         message = f"{os.path.basename(frame.file)}:{node.lineno}: in `{source.text(node)}`, {reason}"
         raise (_LocatedLimit if isinstance(error, Limit) else Refusal)(message) from error
 
@@ -152,12 +154,14 @@ def _for(node: Any, frame: Frame) -> None:
         block(node.body, frame)
 
     iterable = expressions.evaluate(node.iter, frame)
-    loops.for_each(iterable, body, _liveness(node, frame), lambda: block(node.orelse, frame))
+    each = coverage.marked(body, node, node.body, frame, "the body of this loop")
+    loops.for_each(iterable, each, _liveness(node, frame), lambda: block(node.orelse, frame))
 
 
 def _while(node: Any, frame: Frame) -> None:
     test = functools.partial(expressions.condition, node.test, frame)
-    loops.repeat(test, lambda: block(node.body, frame), _liveness(node, frame), lambda: block(node.orelse, frame))
+    body = coverage.marked(lambda: block(node.body, frame), node, node.body, frame, "the body of this loop")
+    loops.repeat(test, body, _liveness(node, frame), lambda: block(node.orelse, frame))
 
 
 def _try(node: Any, frame: Frame) -> None:
@@ -205,7 +209,7 @@ def _handle(handler: Any, caught: list[Any], frame: Frame) -> None:
         frame.store(handler.name.id, error)
     frame.handling.append(error)
     try:
-        block(handler.body, frame)
+        coverage.marked(lambda: block(handler.body, frame), handler, handler.body, frame, "this `except` handler")()
     finally:
         frame.handling.pop()
 
@@ -274,7 +278,8 @@ _RULES: dict[type, Callable[[Any, Frame], Any]] = {
     gast.AugAssign: _augmented,
     gast.Return: lambda node, frame: leave("return", node.value and expressions.evaluate(node.value, frame)),
     gast.If: lambda node, frame: branch(
-        expressions.condition(node.test, frame), lambda: block(node.body, frame), lambda: block(node.orelse, frame)
+        expressions.condition(node.test, frame),
+        *coverage.sides(node, frame, lambda: block(node.body, frame), lambda: block(node.orelse, frame)),
     ),
     gast.For: _for,
     gast.While: _while,

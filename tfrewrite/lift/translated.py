@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite.engine.registry import BUILTIN
 from tfrewrite.engine.rule import Translation
-from tfrewrite.errors import Decline, gist
-from tfrewrite.lift import bounds, calls, indexing, padded_calls, subscripts
+from tfrewrite.errors import Bug, Decline, as_bug, cause_of_bug, gist, is_bug
+from tfrewrite.lift import bounds, calls, hosting, indexing, padded_calls, subscripts
 from tfrewrite.lift.branching import branch, checked, natively
 from tfrewrite.lift.library import dotted_name
 from tfrewrite.lift.masked import Masked, Padded, aligned, asarray, elementwise
@@ -88,15 +89,25 @@ def call(
             attempts = [with_padding]
         elif _has_masked(args):
             attempts.append(with_padding)
-    reasons = []
+    failures: list[Exception] = []
     for attempt in attempts:
         try:
             return attempt()
-        except (Refusal, Limit):
+        except (Refusal, Limit, Bug):
             raise
-        except Exception as error:
-            reasons.append(str(error) if isinstance(error, Decline) else f"its translation fails: {gist(error)}")
-    return _case_by_case(function, args, kwargs, f"{name}: {'; '.join(dict.fromkeys(reasons))}")
+        except Exception as error:  # A translation may be anyone's code.
+            failures.append(error)
+    if (cases := _case_by_case(function, args, kwargs)) is not None:
+        return cases()
+    ours = all(str(each.function.__module__).startswith(f"{BUILTIN}.") for each in translations)
+    reasons = dict.fromkeys(_reason(error, name, ours) for error in failures)
+    raise Decline(f"{name}: {'; '.join(reasons)}") from next(filter(None, map(cause_of_bug, failures)), None)
+
+
+def _reason(error: Exception, name: str, ours: bool) -> str:
+    if is_bug(error):
+        return f"its translation {as_bug(error, 'tfrewrite' if ours else f'the translation of {name}', ours=ours)}"
+    return str(error) if isinstance(error, Decline) else f"its translation fails: {gist(error)}"
 
 
 def as_array(stand_in: StandIn) -> Any:
@@ -187,7 +198,8 @@ def _run(
     top = aligned([*given[0], *given[1].values()])
     positional, keywords = [*first, *top[: len(args)]], dict(zip(kwargs, top[len(args) :]))
     _require_fit(function, name, positional, keywords)
-    return checked(lambda: function(*positional, **keywords))
+    with hosting.translating():
+        return checked(lambda: function(*positional, **keywords))
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:
@@ -221,15 +233,15 @@ def _into(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return out
 
 
-def _case_by_case(function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str) -> Any:
+def _case_by_case(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Callable[[], Any] | None:
     """Where a translation needs a constant, and the argument has few possible values, one call for each."""
     given: dict[int | str, Any] = dict((*enumerate(args), *kwargs.items()))
     for place, value in given.items():
         if isinstance(value, Array) and value.rank == 0 and (value.dtype.is_integer or value.dtype == tf.bool):
             low, high = bounds.interval(asarray(value.read()))
             if high - low < _MAX_CASES:
-                return _cases(function, args, kwargs, place, range(int(low), int(high) + 1))
-    raise Decline(reason)
+                return functools.partial(_cases, function, args, kwargs, place, range(int(low), int(high) + 1))
+    return None
 
 
 def _cases(function: Any, args: Sequence[Any], kwargs: dict[str, Any], place: int | str, possible: range) -> Any:

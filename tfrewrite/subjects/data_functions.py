@@ -97,7 +97,7 @@ def _mend(session: Session, graph: Graph, examples: Sequence[Sample], name: str)
     """The best graph to be had, and the record of how it was made."""
     evidence = hosting.Evidence(functools.cache(functools.partial(_arguments_of, graph, examples)))
     inner = Session(
-        Host(inexact=evidence.inexact),
+        Host(levels=evidence.levels),
         session.registry,
         dataclasses.replace(session.options, training=False, strict=True),
     )

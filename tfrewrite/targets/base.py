@@ -18,6 +18,10 @@ class TargetError(Exception):
         self.node_name = node_name
 
 
+class NoRuntime(Exception):
+    """The target's runtime can't be started here."""
+
+
 class Target(abc.ABC):
     name: str
     #: The names by which a rule can ask for this target.
@@ -35,10 +39,9 @@ class Target(abc.ABC):
     #: Whether the runtime is held to the edge cases of each rewrite, as the CPU is, and not only to real values.
     runs_edge_cases = True
 
-    @property
-    def pixel_levels(self) -> int:
-        """By how many levels of 255 an image may differ, because a translation has said that it rounds otherwise."""
-        return 0
+    def pixel_levels(self, original: Graph) -> Sequence[int]:
+        """By how many levels of 255 each output may differ, because it comes from a translation that said so."""
+        return ()
 
     @property
     @abc.abstractmethod
@@ -68,6 +71,10 @@ class Target(abc.ABC):
     def survey(self, graph: Graph) -> dict[Node, Rejection]:
         """All the nodes of a graph that can't run. A target that must see a node's surroundings overrides this."""
         return {node: rejection for node in graph.walk() if (rejection := self.rejects(node))}
+
+    def guarded_runner(self, graph: Graph) -> Runner | None:
+        """A `runner` for made-up inputs, where those could make the runtime abort. It may raise `NoRuntime`."""
+        return self.runner(graph)
 
     @abc.abstractmethod
     def runner(self, graph: Graph) -> Runner | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from tfrewrite.engine.dependence import dependents
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Runner, Sandbox
@@ -19,14 +20,19 @@ class Host(Target):
 
     families = ("host",)
 
-    def __init__(self, name: str = "host", inexact: Mapping[str, int] | None = None) -> None:
-        """Translations add to `inexact` as they run."""
+    def __init__(self, name: str = "host", levels: Mapping[str, Sequence[int]] | None = None) -> None:
+        """`levels` has those of each callback's outputs, by its token. Translations add to it as they run."""
         self.name = name
-        self._inexact = {} if inexact is None else inexact
+        self._levels = {} if levels is None else levels
 
-    @property
-    def pixel_levels(self) -> int:
-        return sum(self._inexact.values())
+    def pixel_levels(self, original: Graph) -> Sequence[int]:
+        total = [0] * len(original.outputs)
+        for node in (node for node in original.walk() if node.type in CALLBACKS):
+            own = list(zip(node.outputs, self._levels.get(node.attrs["token"], ())))
+            derived = [(dependents(original, [value]), levels) for value, levels in own if levels]
+            for i, output in enumerate(original.outputs):
+                total[i] += max((levels for values, levels in derived if output in values), default=0)
+        return total
 
     @property
     def judge(self) -> str:

@@ -91,6 +91,9 @@ class TFLite(Target):
     def runner(self, graph: Graph) -> Runner | None:
         return tflite_runtime.runner(self.convert(graph), graph)
 
+    def guarded_runner(self, graph: Graph) -> Runner | None:
+        return self.runner(graph) and tflite_runtime.guarded_runner(self.convert(graph), graph)
+
     def convert(self, graph: Graph) -> bytes:
         """`tflite_log.nodes_named` finds the node that a tensor of the result comes from."""
         if graph not in self._converted:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+import tensorflow as tf
+
 from tfrewrite.engine.graph import Node
 from tfrewrite.engine.legality import Legality
 from tfrewrite.engine.outcome import Rejection
@@ -18,17 +20,19 @@ from tfrewrite.verify.rewrites import FailsOnTarget, errors_on_target
 _PASS_THROUGH = ("Identity", "IdentityN", "ReadVariableOp")
 
 
-def learn_from(failure: FailsOnTarget, target: Target, legality: Legality) -> bool:
+def learn_from(failure: FailsOnTarget, target: Target, legality: Legality, *, wrong_values_only: bool = False) -> bool:
     """Makes the ops at fault count as unsupported from now on. Tells whether any was found that is news."""
     name = failure.refusal and failure.refusal.node_name or ""
     names = name, re.sub(r"^(Stateful)?PartitionedCall/", "", name)
     named = [node for node in failure.graph.walk() if node.op.name in names and not node.bodies]
     if named:
         return legality.learn(named[0], Rejection(str(failure)), only_here=True)
-    return any([legality.learn(node, Rejection(reason)) for node, reason in _failing_alone(failure, target).items()])
+    failing = _failing_alone(failure, target).items()
+    blamed = {node: error for node, error in failing if not (wrong_values_only and error.refusal)}
+    return any([legality.learn(node, Rejection(str(error))) for node, error in blamed.items()])
 
 
-def _failing_alone(failure: FailsOnTarget, target: Target) -> dict[Node, str]:
+def _failing_alone(failure: FailsOnTarget, target: Target) -> dict[Node, FailsOnTarget]:
     """Runs each distinct op alone on the target, on the values that reach it."""
     distinct: dict[object, tuple[Node, Isolated]] = {}
     for node in failure.graph.walk():
@@ -39,8 +43,8 @@ def _failing_alone(failure: FailsOnTarget, target: Target) -> dict[Node, str]:
     wanted = {node: [node.inputs[i] for i in isolated.variable] for node, isolated in distinct.values()}
     try:
         reaching = derived.values_reaching(failure.graph, wanted, [failure.sample])
-    except Exception:
-        return {}
+    except tf.errors.OpError:
+        return {}  # The failure then stands, with no op to blame.
     failing = {}
     for node, isolated in distinct.values():
         alone = isolated.original() if reaching[node] else None
@@ -52,5 +56,5 @@ def _failing_alone(failure: FailsOnTarget, target: Target) -> dict[Node, str]:
             if chosen := pair.valid(reaching[node]):
                 errors_on_target(pair, chosen, target, values=not draws_random_numbers(alone))
         except FailsOnTarget as error:
-            failing[node] = str(error)
+            failing[node] = error
     return failing

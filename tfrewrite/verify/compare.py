@@ -31,11 +31,13 @@ class Tolerance:
 
     rtol: float
     atol: float | None = None
-    #: By how many levels of 255 the pixels of an image may differ.
-    levels: int = 0
+    #: For each output, by how many levels of 255 it may differ as an image. For those left out, by none.
+    levels: Sequence[int] = ()
 
     @classmethod
-    def of(cls, graphs: Sequence[Graph], rtol: float | None, atol: float | None, levels: int = 0) -> Tolerance:
+    def of(
+        cls, graphs: Sequence[Graph], rtol: float | None, atol: float | None, levels: Sequence[int] = ()
+    ) -> Tolerance:
         """Unless given, `rtol` follows the coarsest float that any of the graphs computes in."""
         if rtol is None:
             dtypes = {v.dtype for g in graphs for node in g.walk() for v in (*node.inputs, *node.outputs)}
@@ -67,14 +69,15 @@ def error(
     scale: float | np.ndarray,
     exact: np.ndarray | None = None,
     elementwise: bool = False,
+    levels: int = 0,
 ) -> float:
     """The largest error, relative to `|old| + scale`. Raises `Disagreement` if it is beyond the tolerance.
 
     `exact` is the original computed in float64. With it, `new` may also be about as near to that as `old` is.
     """
     same_form(new, old)
-    if tolerance.levels and _is_image(old):
-        return _pixel_error(widened(new), widened(old), tolerance.levels)
+    if levels and _is_image(old):
+        return _pixel_error(widened(new), widened(old), levels)
     if not is_inexact(old):
         _require(np.asarray(new == old), new, old)
         return 0.0

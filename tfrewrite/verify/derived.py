@@ -13,6 +13,7 @@ from tfrewrite.engine.graph import Graph, Node, Value
 from tfrewrite.engine.reading import is_differentiable, trace
 from tfrewrite.engine.replay import emit
 from tfrewrite.engine.sandbox import Harmless, Sample, Sandbox
+from tfrewrite.errors import differentiating, own_work
 
 _WIDER = {tf.float16: tf.float64, tf.bfloat16: tf.float64, tf.float32: tf.float64, tf.complex64: tf.complex128}
 _RECORDS_PER_NODE = 2
@@ -24,16 +25,19 @@ def trainable_handles(graph: Graph) -> list[tf.Tensor]:
 
 
 def gradient(graph: Graph, handles: Sequence[tf.Tensor], *, xla: bool = False) -> Graph:
-    """Gives the gradient for each float input, then for each variable; a scalar zero where none flows."""
+    """The gradient for each float input, then each variable; a scalar zero where none flows. Raises `NoGradient`."""
 
     def function(*arguments: tf.Tensor) -> list[tf.Tensor]:
         outputs = [y for y in Harmless().run(graph, arguments) if is_differentiable(y.dtype)]
         variables = [_tf.current_graph().capture(handle) for handle in handles]
         sources = [x for x in arguments if is_differentiable(x.dtype)] + variables
-        gradients = tf.gradients(outputs, sources, [_weights(y, i) for i, y in enumerate(outputs)]) if outputs else []
-        return [tf.zeros([]) if g is None else tf.convert_to_tensor(g) for g in gradients]
+        weights = [_weights(y, i) for i, y in enumerate(outputs)]
+        with differentiating():
+            gradients = tf.gradients(outputs, sources, weights) if outputs else []
+            return [tf.zeros([]) if g is None else tf.convert_to_tensor(g) for g in gradients]
 
-    return trace(function, graph.specs, xla=xla)
+    with own_work("Tracing a gradient to check it"):
+        return trace(function, graph.specs, xla=xla)
 
 
 def _weights(output: tf.Tensor, position: int) -> tf.Tensor:

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.sandbox import Result, Runner, Sample, Sandbox, draws_random_numbers, on_cpu, read_variable
-from tfrewrite.errors import gist
-from tfrewrite.verify import compare, derived, samples
+from tfrewrite.errors import NoGradient, gist, own_work
+from tfrewrite.verify import bounded, compare, derived, samples
 from tfrewrite.verify.compare import Disagreement, Tolerance
+from tfrewrite.verify.samples import MadeUp
 
-_DRAWS = 40
+DRAWS = 40
 # Where all of an output is rounding noise around zero, nothing in it gives a scale.
 _NOISE = 1e-3
+# How a graph that is run says no. TensorFlow can't decode a message that quotes binary data.
+_FAILURES = (tf.errors.OpError, UnicodeDecodeError)
+# A made-up sample may take this many times the steps of one that is known to end.
+_LEEWAY = 10
+_MOST_STEPS = 400 * bounded.STEPS
 
 #: What an original has given, by the id of the sample.
 Known = dict[int, tuple[Sample, Result | Exception]]
@@ -37,15 +45,20 @@ class Pair:
         self._random = draws_random_numbers(original)
         self._expected: Known = {} if known is None else known
         self._runners: dict[Any, Runner] = {}
+        #: What the latest run has spent.
+        self.budget = bounded.Budget()
+        self._bounded: dict[Graph, Any] = {}
+        self._limits: dict[Graph, float] = {}
 
     def expected(self, sample: Sample) -> Result | Exception:
         """The original's result, or what it raised: then the sample is not a valid input."""
         if id(sample) not in self._expected:
-            try:
-                self._expected[id(sample)] = sample, self._runner(self.original)(sample)
-            except Exception as error:
-                self._expected[id(sample)] = sample, error
+            self._expected[id(sample)] = sample, self._run(self.original, sample, isinstance(sample, MadeUp))
         return self._expected[id(sample)][1]
+
+    def attempt(self, sample: Sample) -> Result | Exception:
+        """The new graph's result or what it raised, within the budget."""
+        return self._run(self.new, sample, True)
 
     def valid(self, candidates: Iterable[Sample]) -> list[Sample]:
         return [sample for sample in candidates if isinstance(self.expected(sample), Result)]
@@ -56,18 +69,17 @@ class Pair:
         return [sample for sample in valid if not self._gives_nan(sample)] or valid
 
     def on_cpu(self, sample: Sample) -> float:
-        try:
-            result = self._runner(self.new)(sample)
-        except Exception as error:
-            raise Disagreement(f"it fails where the original runs: {gist(error)}") from None
+        result = self._run(self.new, sample, isinstance(sample, MadeUp) and bounded.calls_python(self.original))
+        if isinstance(result, Exception):
+            raise Disagreement(f"it fails where the original runs: {gist(result)}")
         return self.error(result, sample)
 
     def same_distribution(self, sample: Sample) -> None:
         """For a replacement that draws other random numbers than the original."""
         old, new = (Sandbox(graph).runner() for graph in (self.original, self.new))
         try:
-            draws = [(new(sample).outputs, old(sample).outputs) for _ in range(_DRAWS)]
-        except Exception as error:
+            draws = [(new(sample).outputs, old(sample).outputs) for _ in range(DRAWS)]
+        except _FAILURES as error:
             raise Disagreement(f"it fails on some draws: {gist(error)}") from None
         for i in range(len(self.original.outputs)):
             news, olds = [a[i] for a, _ in draws], [b[i] for _, b in draws]
@@ -99,11 +111,11 @@ class Pair:
         with on_cpu():
             try:
                 original = derived.gradient(self.original, handles)
-            except Exception:
+            except NoGradient:
                 return None
             try:
                 new = original if self.new is self.original else derived.gradient(self.new, handles)
-            except Exception as error:
+            except NoGradient as error:
                 raise Disagreement(f"it can't be differentiated: {gist(error)}") from None
         pair = Pair(original, new, self.tolerance, gradients=True)
         pair.elementwise = self.elementwise
@@ -119,11 +131,13 @@ class Pair:
         self, new: list[np.ndarray], old: list[np.ndarray], exact: Sequence[np.ndarray | None], sample: Sample
     ) -> float:
         errors = [0.0]
-        for a, b, c in zip(new, old, exact):
+        levels = () if self._gradients else self.tolerance.levels
+        for a, b, c, level in zip(new, old, exact, (*levels, *[0] * len(old))):
             if self._gradients:
                 a, b, c = _comparable_gradients(a, b, c)
             try:
-                errors.append(compare.error(a, b, self.tolerance, self._scale(b, old, sample), c, self.elementwise))
+                scale = self._scale(b, old, sample)
+                errors.append(compare.error(a, b, self.tolerance, scale, c, self.elementwise, level))
             except Disagreement as disagreement:
                 inputs = [x.flat[disagreement.position or 0] for x in sample if self.elementwise and x.shape == b.shape]
                 at = f"at {', '.join(map(str, inputs))} " if inputs and disagreement.position is not None else ""
@@ -148,16 +162,74 @@ class Pair:
         return result.outputs + state
 
     def _exact(self, sample: Sample) -> Result | None:
-        try:
+        # Not every op takes the wider tensors that it is then given. Without this run, nothing excuses a difference.
+        with own_work("A run in float64"), contextlib.suppress(*_FAILURES, TypeError, ValueError):
             return self._runner(self.original, derived.InDouble)(sample)
-        except Exception:
-            return None  # Then there is nothing to excuse the difference.
+        return None
+
+    def _run(self, graph: Graph, sample: Sample, within_budget: bool) -> Result | Exception:
+        self.budget.start(self._limits.get(graph, bounded.STEPS))
+        if misfit := _misfit(graph, sample):
+            return ValueError(misfit)
+        # Gradients are taken only on samples that have been seen to end.
+        if not within_budget or self._gradients or not self._needs_bounds(graph):
+            return _outcome(self._runner(graph), sample)
+        run = lambda given: _outcome(self._runner(graph, self._bounded[graph]), given)
+        result = run(sample)
+        if self.budget.out_of_steps and graph not in self._limits:
+            # It may simply be long. Then so is a run on a sample that is known to end.
+            known = next((given for given, old in self._expected.values() if isinstance(old, Result)), None)
+            self.budget.start(_MOST_STEPS)
+            if known is not None:
+                run(known)
+            self._limits[graph] = (
+                _MOST_STEPS / _LEEWAY if known is None else bounded.STEPS + _LEEWAY * self.budget.steps
+            )
+            self.budget.start(self._limits[graph])
+            result = run(sample)
+        return TimeoutError("it runs too long or grows too large") if self.budget.exceeded else result
+
+    def _needs_bounds(self, graph: Graph) -> bool:
+        if graph not in self._bounded:
+            replay = functools.partial(bounded.Bounded, graph, self.budget)
+            self._bounded[graph] = replay if bounded.needs_bounds(graph) else None
+        return self._bounded[graph] is not None
 
     def _runner(self, graph: Graph, replay: Any = None) -> Runner:
         # A seeded random op moves on with each run, so two graphs draw the same numbers only when both start afresh.
         if self._random or (graph, replay) not in self._runners:
             self._runners[graph, replay] = Sandbox(graph).runner(replay and replay())
         return self._runners[graph, replay]
+
+
+def with_nans_of(expected: Result | Exception, result: Result) -> Result:
+    assert isinstance(expected, Result)
+    outputs = [
+        np.where(np.isnan(old), old, new)
+        if compare.is_inexact(old) and (old.shape, old.dtype) == (new.shape, new.dtype)
+        else new
+        for new, old in zip(result.outputs, expected.outputs)
+    ]
+    return Result(outputs + result.outputs[len(outputs) :], result.state)
+
+
+def _outcome(run: Runner, sample: Sample) -> Result | Exception:
+    with own_work("Running a check"):
+        try:
+            return run(sample)
+        except _FAILURES as error:
+            return error
+
+
+def _misfit(graph: Graph, sample: Sample) -> str | None:
+    if len(sample) != len(graph.inputs):
+        return f"it takes {len(graph.inputs)} inputs, not {len(sample)}"
+    for i, (value, x) in enumerate(zip(graph.inputs, sample)):
+        if not value.shape.is_compatible_with(np.shape(x)):
+            return f"input {i} has the shape {np.shape(x)}, not {value.shape}"
+        if np.asarray(x).dtype.kind == "f" and not (value.dtype.is_floating or value.dtype.is_complex):
+            return f"input {i} is of floats, not {value.dtype.name}"
+    return None
 
 
 def _comparable_gradients(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,13 +13,14 @@ from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Rewrite
 from tfrewrite.engine.reading import trace
 from tfrewrite.engine.sandbox import Harmless, Result, Sample, draws_random_numbers, why_not_runnable
+from tfrewrite.notes import Caution
 from tfrewrite.targets.base import Target, TargetError
-from tfrewrite.verify import samples
+from tfrewrite.verify import bounded, coverage, samples, variations, wider
 from tfrewrite.verify.compare import Disagreement, Tolerance, is_inexact
-from tfrewrite.verify.pair import Pair
+from tfrewrite.verify.pair import Pair, with_nans_of
 
 _FACTORS = (-1.0, 1e-3, 100.0)
-# A callback is the user's own code: far from its real inputs it may allocate or loop without end.
+# The user's own code may size an array by its values, so it is never given larger ones unguarded.
 _CALLBACK_FACTORS = (0.5,)
 
 
@@ -27,6 +29,10 @@ class Measurement:
     #: None where values can't be compared, as between two random streams.
     error: float | None
     tolerance: float
+    #: What other kinds of input have shown of `graph`, short of failing the check.
+    differences: tuple[wider.Difference, ...] = ()
+    graph: Graph | None = None
+    notes: tuple[str, ...] = ()
 
 
 class FailsOnTarget(Disagreement):
@@ -48,13 +54,13 @@ def check(
         return None
     if rewrite.rule.canonical is not None:
         original, new = (_canonical(graph, rewrite.rule.canonical) for graph in (original, new))
-    pair = Pair(original, new, Tolerance.of([original, new], rtol, atol, target.pixel_levels))
+    pair = Pair(original, new, Tolerance.of([original, new], rtol, atol, target.pixel_levels(original)))
     chosen = pair.valid(real) or pair.seeded_samples()
     if not chosen:
         return None
     if draws_random_numbers(new):
         pair.same_distribution(chosen[0])
-        return Measurement(None, pair.tolerance.rtol)
+        return Measurement(None, pair.tolerance.rtol, **_wider(rewrite, pair, chosen, target))
     ordinary = list(chosen)
     chosen += pair.valid(_edge_cases(pair, chosen[0]))
     errors = [pair.on_cpu(sample) for sample in chosen]
@@ -63,7 +69,8 @@ def check(
     if new.inputs and new.outputs:
         pair.elementwise &= target.runs_edge_cases
         errors += errors_on_target(pair, chosen if target.runs_edge_cases else ordinary, target) or []
-    return Measurement(max(errors), max(pair.tolerance.rtol, target.pixel_levels / 255))
+    tolerance = max([pair.tolerance.rtol, *(levels / 255 for levels in pair.tolerance.levels)])
+    return Measurement(max(errors), tolerance, **_wider(rewrite, pair, chosen, target))
 
 
 def gradient_errors(pair: Pair, chosen: Sequence[Sample]) -> list[float]:
@@ -108,19 +115,37 @@ def errors_on_target(
         raise FailsOnTarget(f"in {target.runtime}, {disagreement}", graph, sample) from None
 
 
-def with_nans_of(expected: Result | Exception, result: Result) -> Result:
-    assert isinstance(expected, Result)
-    outputs = [
-        np.where(np.isnan(old), old, new)
-        if is_inexact(old) and (old.shape, old.dtype) == (new.shape, new.dtype)
-        else new
-        for new, old in zip(result.outputs, expected.outputs)
-    ]
-    return Result(outputs + result.outputs[len(outputs) :], result.state)
+def _wider(rewrite: Rewrite, pair: Pair, checked: Sequence[Sample], target: Target) -> dict[str, Any]:
+    """Other kinds of input. Raises `Disagreement` for a wrong answer on the CPU, and tells of any other difference."""
+    sample, callback, random = checked[0], bounded.calls_python(pair.original), draws_random_numbers(pair.new)
+    if bounded.differentiates_python(pair.original):
+        return {}
+    tried = variations.of_sizes(sample, pair.original, pair.new, one_op=True)
+    if not random:
+        values = variations.of_values(sample, pair.original, pair.new, one_op=True)
+        # An elementwise op's floats have had a sweep.
+        tried += [v for v in values if not pair.elementwise or _changes_integers(v.sample, sample)]
+    pair.elementwise = False
+    comparison = wider.Comparison(pair, target, gradients=rewrite.differentiated and not random)
+    for variation in tried:
+        comparison.add(variation)
+    unreached = coverage.unreached(rewrite, target.name, checked, comparison) if callback else []
+    differences = comparison.differences
+    for difference in differences:
+        # A rule that has said where it differs is taken at its word.
+        told = any(isinstance(note, Caution) or difference.variation.resized for note in rewrite.notes)
+        if difference.wrong and not difference.on_target and not told:
+            raise Disagreement(str(difference))
+    notes = [f"{branch.location}: no sample reached {branch.description}, so it is unchecked" for branch in unreached]
+    return {"differences": tuple(differences), "notes": (*notes, *comparison.unverified), "graph": pair.new}
+
+
+def _changes_integers(varied: Sample, sample: Sample) -> bool:
+    return any(not is_inexact(old) and not np.array_equal(new, old) for new, old in zip(varied, sample))
 
 
 def _edge_cases(pair: Pair, sample: Sample) -> list[Sample]:
-    if any("token" in node.raw_attrs for node in pair.original.nodes if node.inputs):
+    if bounded.calls_python(pair.original):
         return [samples.nearby(sample), *samples.rescaled(sample, _CALLBACK_FACTORS)]
     pair.elementwise = _is_elementwise(pair, sample)
     if pair.elementwise:

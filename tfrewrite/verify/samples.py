@@ -16,6 +16,10 @@ _SHAPES_FOR_UNKNOWN_RANK = ((5, 6), (7,), (2, 6, 6, 3), ())
 _MAX_SWEEP_RUNS = 24
 
 
+class MadeUp(list[np.ndarray]):
+    """A sample that the user didn't give, so that their code need not end on it."""
+
+
 def from_signature(specs: Sequence[tf.TensorSpec]) -> Iterator[list[Sample]]:
     """Sets of samples, each with other sizes for the open dimensions. The caller takes the first that is valid."""
     closed = all(spec.shape.is_fully_defined() for spec in specs)
@@ -29,7 +33,7 @@ def from_signature(specs: Sequence[tf.TensorSpec]) -> Iterator[list[Sample]]:
         random = np.random.default_rng(0)
         styles = ("normal", "unit", "labels first")
         yield [
-            [_random(random, shape, s.dtype, style, i) for i, (shape, s) in enumerate(zip(shapes, specs))]
+            MadeUp(_random(random, shape, s.dtype, style, i) for i, (shape, s) in enumerate(zip(shapes, specs)))
             for style in styles
         ]
 
@@ -37,7 +41,7 @@ def from_signature(specs: Sequence[tf.TensorSpec]) -> Iterator[list[Sample]]:
 def nearby(sample: Sample) -> Sample:
     """Other values that are valid wherever the sample is, so that an answer baked in from the sample shows."""
     with np.errstate(all="ignore"):
-        return [_like(x, x * (0.97 + 0.02 * np.cos(1009.0 * np.abs(x)))) if _is_measured(x) else x for x in sample]
+        return MadeUp(_like(x, x * (0.97 + 0.02 * np.cos(1009.0 * np.abs(x)))) if is_measured(x) else x for x in sample)
 
 
 def resized(sample: Sample, specs: Sequence[tf.TensorSpec]) -> Sample | None:
@@ -46,16 +50,16 @@ def resized(sample: Sample, specs: Sequence[tf.TensorSpec]) -> Sample | None:
         np.concatenate([x, x[:1]]) if x.ndim and (spec.shape.rank is None or spec.shape[0] is None) else x
         for x, spec in zip(sample, specs)
     ]
-    return None if all(new is old for new, old in zip(grown, sample)) else grown
+    return None if all(new is old for new, old in zip(grown, sample)) else MadeUp(grown)
 
 
 def rescaled(sample: Sample, factors: Sequence[float]) -> list[Sample]:
     """Labels and counts, which are whole numbers, keep their values."""
-    if not any(map(_is_measured, sample)):
+    if not any(map(is_measured, sample)):
         return []
     with np.errstate(all="ignore"):
-        scaled = [[_like(x, x * factor) if _is_measured(x) else x for x in sample] for factor in factors]
-    return [new for new in scaled if all(np.isfinite(x).all() for x, old in zip(new, sample) if x is not old)]
+        scaled = [[_like(x, x * factor) if is_measured(x) else x for x in sample] for factor in factors]
+    return [MadeUp(new) for new in scaled if all(np.isfinite(x).all() for x, old in zip(new, sample) if x is not old)]
 
 
 def shuffled(sample: Sample, size: int) -> tuple[Sample, np.ndarray]:
@@ -93,7 +97,8 @@ def _random(
     return np.asarray(real + 1j * random.normal(size=shape) if dtype.is_complex else real, dtype.as_numpy_dtype)
 
 
-def _is_measured(array: np.ndarray) -> bool:
+def is_measured(array: np.ndarray) -> bool:
+    """Whether it has fractions, as labels and counts don't."""
     return is_inexact(array) and not np.array_equal(array, np.round(array), equal_nan=True)
 
 

@@ -9,7 +9,7 @@ from tfrewrite.engine.sandbox import Sample, draws_random_numbers, on_cpu
 from tfrewrite.errors import Error, gist
 from tfrewrite.notes import Unverified
 from tfrewrite.targets.base import Target
-from tfrewrite.verify import derived, samples
+from tfrewrite.verify import bounded, derived, samples, variations, wider
 from tfrewrite.verify.pair import Pair
 from tfrewrite.verify.rewrites import FailsOnTarget, errors_on_target, gradient_errors
 
@@ -66,6 +66,22 @@ def check_values(
             passed.notes.append(
                 f"on {target.name}, random ops may draw other numbers than on a CPU, even from one seed"
             )
+
+
+def check_wider(pair: Pair, sample: Sample, target: Target) -> wider.Comparison:
+    """Other kinds of input. Two random streams have nothing to compare."""
+    comparison, changed = wider.Comparison(pair, target), pair.new is not pair.original
+    if draws_random_numbers(pair.new) or bounded.differentiates_python(pair.original):
+        return comparison
+    for variation in variations.of_values(sample, pair.original, pair.new, one_op=False):
+        # What the target's own kernels make of NaN is as in plain TensorFlow.
+        if changed or variation.finite:
+            comparison.add(variation, on_target=variation.finite)
+    # XLA compiles each size afresh, which is slow, and means that it has no code for dynamic sizes to get wrong.
+    if changed or not target.uses_xla:
+        for variation in variations.of_sizes(sample, pair.original, pair.new, one_op=False):
+            comparison.add(variation)
+    return comparison
 
 
 def check_runs(pair: Pair, chosen: Sequence[Sample], target: Target, passed: Passed, name: str) -> None:
