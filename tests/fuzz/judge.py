@@ -90,7 +90,7 @@ class _Case:
             else:
                 reason = f"after a change of state, {reason}"
         if outcome == WRONG:
-            self.fail(reason, f"got      {got}\nexpected {want}", position)
+            self.fail(reason, _differences(got, want), position)
         self.counts[outcome] += 1
         self.told += [reason] * (outcome == TOLD)
 
@@ -246,6 +246,18 @@ def _epoch(dataset, skip=0):
     except (tf.errors.OpError, tfrewrite.Error) as error:
         elements.append(Raised(error))
     return elements
+
+
+def _differences(got, want):
+    if isinstance(got, Raised) or isinstance(want, Raised):
+        return f"got      {got}\nexpected {want}"
+    lines = []
+    for position, (new, old) in enumerate(zip(got, want)):
+        if (new.shape, new.dtype) != (old.shape, old.dtype):
+            lines.append(f"result {position} is {new.dtype}{new.shape}, not {old.dtype}{old.shape}")
+        elif (places := np.flatnonzero(~np.isclose(new, old, 1e-5 * (old.dtype.kind == "f"), 0, equal_nan=True))).size:
+            lines.append(f"result {position} at {places[:4]} is {new.flat[places[:4]]}, not {old.flat[places[:4]]}")
+    return "\n".join(lines)
 
 
 def _reason_for(error):

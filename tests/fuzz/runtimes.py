@@ -62,13 +62,24 @@ def source_of(elements, signature):
 
 
 def _interpreted(content, names):
-    runners = []
+    idle = []
 
     def run(*arguments):
         # An interpreter that has failed is not used again.
-        runner = runners.pop() if runners else Interpreter(model_content=content).get_signature_runner()
-        outputs = runner(**dict(zip(names, arguments)))
-        runners.append(runner)
-        return [outputs[name] for name in sorted(outputs)]
+        interpreter = idle.pop() if idle else Interpreter(model_content=content)
+        runner = interpreter.get_signature_runner()
+        try:
+            runner(**dict(zip(names, arguments)))
+        except ValueError as error:
+            # The model has run. With any model, the Python binding can't read an empty tensor that owns a buffer.
+            if "Invalid tensor size" not in str(error):
+                raise
+        idle.append(interpreter)
+        return [
+            np.zeros(output["shape"], output["dtype"])
+            if 0 in output["shape"]
+            else interpreter.get_tensor(output["index"])
+            for _, output in sorted(runner.get_output_details().items())
+        ]
 
     return run
