@@ -20,6 +20,9 @@ from tfrewrite.session import Export, Program, Session
 from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, example_calls, leaf_names
 from tfrewrite.subjects.python_state import fingerprint
 
+UNCHECKED_IN_REPLICAS = (
+    "as a whole is unverified, because it was first traced under a strategy; pass examples to `fix` as `inputs`"
+)
 _RENEWED = "_tfrewrite_renewed"
 
 
@@ -127,6 +130,8 @@ class FixedFunction:
     def _traced(self, arguments: Arguments) -> Any:
         args, kwargs = arguments.filled(arguments.inputs)
         if tf.distribute.has_strategy():
+            if not self._examples and not self._graphs:
+                self._session.ledger.unverified(f"{self._source.name} {UNCHECKED_IN_REPLICAS}")
             # Each replica has its own variables, so one graph can't serve them all.
             return self._session.call_mended(lambda: self._call(*args, **kwargs))
         if arguments.key not in self._graphs:

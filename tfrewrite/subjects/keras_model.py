@@ -9,29 +9,26 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite.engine.equality import same_values
-from tfrewrite.engine.graph import Graph, Node
+from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Outcome
-from tfrewrite.engine.sandbox import Sample, Sandbox
 from tfrewrite.errors import Error, gist
 from tfrewrite.session import Export, Program, Session, StartOver
-from tfrewrite.subjects import keras_inputs, keras_optimizer, keras_saving, keras_training
-from tfrewrite.subjects.arguments import Arguments, as_samples, leaf_names
+from tfrewrite.subjects import keras_inputs, keras_saving, keras_training
+from tfrewrite.subjects.arguments import Arguments, leaf_names
 from tfrewrite.subjects.keras_inputs import Inputs
-from tfrewrite.subjects.keras_library import is_built_in, is_keras_3, layers_of, library_of
-from tfrewrite.subjects.keras_part import Part, install_parts
-from tfrewrite.subjects.keras_piece import check_alone
+from tfrewrite.subjects.keras_library import is_keras_3, layers_of, library_of
+from tfrewrite.subjects.keras_part import Part, install_parts, mend_owners
+from tfrewrite.subjects.keras_steps import PREDICT, Steps
 from tfrewrite.subjects.keras_twin import Twins
 
 _PIECES = ("loss", "metrics", "weighted_metrics")
-_STEPS = ("train_step", "test_step")
 
 
 def fix(subject: Any, inputs: Any, session: Session) -> Any:
     keras = library_of(subject)
     is_model = isinstance(subject, keras.Model)
-    session.ran_eagerly = is_model and bool(subject.run_eagerly)
-    if session.ran_eagerly:
-        session.ledger.caution("run_eagerly is now off, so its Python code runs once, when traced, not at every step")
+    if is_model:
+        _note_if_eager(subject, session)
     candidates = keras_inputs.candidates(subject, inputs, is_model, session.target.needs_static_shapes)
     if not candidates and not subject.built and (is_model or not _has_no_build(subject)):
         raise _unbuilt(subject)
@@ -40,7 +37,7 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
     if not candidates:
         session.deferred = True
         twin = _Twin(subject, session)
-        twin.root.mended = True
+        twin.root.mended = twin.root.checks_first_trace = True
         return twin.finished()
     as_a_whole = False
 
@@ -65,7 +62,8 @@ class _Twin:
         self.keras = library_of(original)
         twins = self._twins = Twins()
         self.layer = original if in_place else twins.of(original)
-        self.compiled = keras_training.compile_arguments(original, self.keras)
+        self._given = keras_training.compile_arguments(original, self.keras)
+        self.compiled = dict(self._given) if self._given else None
         pieces = {name: twins.of(self.compiled[name]) for name in _PIECES} if self.compiled else {}
         holders = [*twins.all, *(layers_of(original) if in_place else ())]
         for holder in holders:
@@ -100,9 +98,11 @@ class _Twin:
             inputs.examples = inputs.examples or programs[False].samples or []
         self._traced = inputs, forward
         if self.compiled and (trains or forward is None):
-            self._mend_train_step(inputs, forward)
+            self._steps(inputs, forward).mend_training()
         elif forward is None:
             raise Error(f"The model {self.layer.name} has no `call`, and isn't compiled, so there is nothing to trace.")
+        if isinstance(self.layer, self.keras.Model) and self.session.target.uses_xla:
+            self._steps(inputs, forward).mend_if_overridden(PREDICT)
         return True
 
     def finished(self) -> Any:
@@ -111,15 +111,19 @@ class _Twin:
 
         def recompile(model: Any, jit_was_chosen: bool) -> None:
             if traced is not None and session.trains():
+                _note_if_eager(model, session)
                 again = _Twin(model, session, in_place=True)
                 again._keeps_jit_choice = jit_was_chosen
                 try:
-                    session.settle(lambda: again._mend_train_step(*traced))
+                    session.settle(lambda: again._steps(*traced).mend_training())
                 finally:
                     again._tidy()
 
         keras_saving.mark(self.layer, self.keras, session, traced[0].call if traced else None, recompile)
         return self.layer
+
+    def _steps(self, inputs: Inputs, forward: Graph | None) -> Steps:
+        return Steps(self.original, self.layer, self.parts, self.session, inputs, forward, self._given, self._compile)
 
     def _tidy(self) -> None:
         for part in self.parts:
@@ -173,17 +177,10 @@ class _Twin:
             outputs = self.layer(*inputs.call.filled(tensors), **({"training": training} if takes_training else {}))
             return (outputs, list(self.layer.losses)) if training else outputs
 
-        graph = self._trace(forward, inputs.call)
+        graph = keras_training.trace(self.layer, forward, inputs.call.specs, self.session)
         if _count_weights(self.layer) != self._weights:
             raise _unbuilt(self.original)
         return graph
-
-    def _trace(self, function: Callable[..., Any], arguments: Arguments) -> Graph:
-        try:
-            with keras_training.as_one_replica(self.layer):
-                return self.session.trace(function, arguments.specs)
-        finally:
-            self.layer._clear_losses()  # Those that a trace added are of no use outside it.
 
     def _mend_offenders(self, outcomes: Iterable[Outcome], as_a_whole: bool) -> None:
         changes = [change for outcome in outcomes for change in outcome.changes]
@@ -191,14 +188,7 @@ class _Twin:
         if as_a_whole or (any(change.rewrite is None for change in changes) and not self.session.trains()):
             self.root.mended = True
         else:
-            self._mend_owners(node for change in changes for node in change.mended)
-
-    def _mend_owners(self, nodes: Iterable[Node]) -> bool:
-        """Tells whether any of the nodes belongs to a part that was not yet mended."""
-        offenders = {node.origin.owner for node in nodes} & {part for part in self.parts if not part.mended}
-        for part in offenders:
-            part.mended = True
-        return bool(offenders)
+            mend_owners(self.parts, (node for change in changes for node in change.mended))
 
     def _confirm(self, program: Program, outcome: Outcome, inputs: Inputs, training: bool, last_try: bool) -> bool:
         if any(not problem.rejection.gradient for problem in outcome.problems):
@@ -232,101 +222,11 @@ class _Twin:
         named_by_layers = len(set(declared)) == len(outputs) and not isinstance(result.structure, dict)
         return leaf_names(inputs.call.filled(inputs.call.inputs), "input"), declared if named_by_layers else outputs
 
-    def _mend_train_step(self, inputs: Inputs, forward: Graph | None) -> None:
-        """Finds the losses, metrics and layers that only the train step runs, and the step's own ops."""
-        assert self.compiled is not None
-        keras_optimizer.check_update(self.compiled["optimizer"], self.keras, self.session)
-        traced = self._first_step_that_traces(inputs, forward)
-        if traced is None:
-            for part in self.parts:
-                part.mended = part.mended or not (part.is_layer_call or is_built_in(type(part.holder)))
-            return
-        batch, graph = traced
-        while self._mend_owners(self.session.rejected(graph)) or self._mend_for_gradients(graph, forward):
-            graph = self._train_step(batch)
-        clean = self.session.ledger.error() is None
-        samples, labelled = self._training_samples(inputs, batch, forward) if clean else ([], [])
-        for part in self.parts:
-            if part.mended and not part.is_layer_call and (clean or forward is None):
-                with keras_training.as_one_replica(self.layer):
-                    check_alone(part, labelled, self.session)
-        if self.session.ledger.error() is not None:
-            self._report_own_ops(graph)
-            return
-        program = Program(graph, samples, False, name=f"{self.layer.name}.train_step", guessed=not inputs.batches)
-        outcome = self.session.mend(program)
-        if outcome.changes:
-            self._mend_steps(outcome)
-        self.session.confirm(program, outcome, values=False)
 
-    def _mend_for_gradients(self, step: Graph, forward: Graph | None) -> bool:
-        """A model with no `call` has shown no forward graph, so its layers' gradients are first met here."""
-        return forward is None and self._mend_owners(self.session.rejected(step, gradients=True))
-
-    def _report_own_ops(self, step: Graph) -> None:
-        if any(node.origin.owner is None for node in self.session.rejected(step)):
-            self.session.mend(Program(step, training=False, name=f"{self.layer.name}.train_step"))
-
-    def _mend_steps(self, outcome: Outcome) -> None:
-        if self.layer.distribute_strategy.num_replicas_in_sync == 1:
-            for name in _STEPS:
-                Part.install(self.layer, name, self.session, trained=False).mended = True
-            return
-        for node in (node for change in outcome.changes for node in change.mended):
-            reason = "it is in the train step itself, which can't be rewritten under a strategy with several replicas"
-            remedy = "move it into a layer, a loss, a metric, or a function that you pass to tfrewrite.fix"
-            self.session.ledger.unsupported(node.origin.op.type, node.origin.location, reason, remedy)
-
-    def _first_step_that_traces(self, inputs: Inputs, forward: Graph | None) -> tuple[Arguments, Graph] | None:
-        assert self.compiled is not None
-        x = inputs.call.filled(inputs.call.specs)[0]
-        if inputs.batches:
-            shapes = [(x, *keras_inputs.opened(inputs.batches[0][1:]))]
-        else:
-            shapes = [(x, y) for y in keras_inputs.label_specs(forward, self.compiled["loss"])] if forward else []
-            shapes.insert(len(shapes) if self.compiled["loss"] else 0, x)
-        failures = []
-        for batch in map(Arguments, shapes):
-            try:
-                self._compile()  # Afresh, because losses and metrics adapt to the first labels that they see.
-                keras_training.build_metrics(self.layer, batch.filled(batch.specs))
-                return batch, self._train_step(batch)
-            except Error:
-                raise
-            except Exception as error:
-                failures.append(error)
-        if inputs.batches or forward is None:
-            raise Error(f"The train step can't be traced with these inputs: {gist(failures[0])}") from failures[0]
-        self.session.ledger.unverified(
-            f"the train step is unverified, because it can't be traced with guessed labels ({gist(failures[0], 120)}); "
-            "its losses and metrics are fixed when first traced, or now if `inputs` is a dataset of labelled batches"
-        )
-        return None
-
-    def _train_step(self, batch: Arguments) -> Graph:
-        for part in self.parts:
-            part.called_with = None
-        step = lambda *tensors: keras_training.train_step_without_update(self.layer, batch.filled(tensors))
-        return self._trace(step, batch)
-
-    def _training_samples(
-        self, inputs: Inputs, batch: Arguments, forward: Graph | None
-    ) -> tuple[list[Sample], list[Sample]]:
-        """Samples for the whole step, and (labels, predictions) for its losses and metrics."""
-        count = len(inputs.call.specs)
-        samples = as_samples(inputs.batches, batch.specs) or inputs.examples[:2]
-        labelled: list[Sample] = []
-        if forward is not None and self.session.options.verify and len(batch.specs) > count:
-            with contextlib.suppress(tf.errors.OpError):
-                run = Sandbox(forward).runner()
-                predictions = [run(sample[:count]).outputs for sample in samples]
-                if not inputs.batches:
-                    labels = [keras_inputs.labels_for(outputs, batch.specs[count:]) for outputs in predictions]
-                    samples = [[*x, *y] for x, y in zip(samples, labels)]
-                labelled = [
-                    pair for sample, outputs in zip(samples, predictions) for pair in zip(sample[count:], outputs)
-                ]
-        return [sample for sample in samples if len(sample) == len(batch.specs)], labelled
+def _note_if_eager(model: Any, session: Session) -> None:
+    if model.run_eagerly:
+        session.ran_eagerly = True
+        session.ledger.caution("run_eagerly is now off, so its Python code runs once, when traced, not at every step")
 
 
 def _is_compile_state(twin: Any) -> bool:

@@ -6,16 +6,19 @@ import contextlib
 import functools
 import importlib
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.origin import OWNERS
+from tfrewrite.engine.sandbox import Sample
 from tfrewrite.lift.eager import traceable
-from tfrewrite.session import Session
+from tfrewrite.session import Program, Session
 from tfrewrite.subjects import keras_faults
 from tfrewrite.subjects.arguments import Arguments
+from tfrewrite.subjects.function import UNCHECKED_IN_REPLICAS
 from tfrewrite.subjects.keras_library import is_built_in, keras_class_names, layers_of
 from tfrewrite.subjects.python_state import fingerprint
 
@@ -43,6 +46,8 @@ class Part:
         self.session = session
         self.trained = trained
         self.mended = False
+        #: Whether it has been compared with its original; and whether that waits for a trace to show its arguments.
+        self.checked = self.checks_first_trace = False
         #: The arguments of its first traced call.
         self.called_with: Arguments | None = None
         self._replaced: tuple[str, Any] | None = None
@@ -77,10 +82,13 @@ class Part:
                 del vars(self.holder)[attribute]
 
     @property
+    def method(self) -> str | None:
+        """The name of the holder's method that it stands in for."""
+        return None if self._replaced is None else self._replaced[0]
+
+    @property
     def is_layer_call(self) -> bool:
-        return (
-            self._replaced is not None and self._replaced[0] == "call" and "Loss" not in keras_class_names(self.holder)
-        )
+        return self.method == "call" and "Loss" not in keras_class_names(self.holder)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if tf.executing_eagerly():
@@ -89,6 +97,8 @@ class Part:
             self.called_with = Arguments((args, kwargs))
         if not self.mended:
             return self.original(*args, **kwargs)
+        if self.checks_first_trace and not self.checked:
+            self._check_first_trace(Arguments((args, kwargs)))
         outputs, masks, losses = self.session.call_mended(
             lambda: self._with_side_results(args, kwargs), training=None if self.trained else False
         )
@@ -114,7 +124,35 @@ class Part:
             function = self.function if is_built_in(written) else traceable(self.function, written, autograph=autograph)
             result = function(*args, **kwargs)
         # What `update_state` returns is at most a handle on its own effects.
-        return None if self._replaced is not None and self._replaced[0] == "update_state" else result
+        return None if self.method == "update_state" else result
+
+    def traced(self, arguments: Arguments) -> Graph:
+        """The original alone, for any arguments like these."""
+
+        def original(*tensors: tf.Tensor) -> Any:
+            outputs, _, losses = self._with_side_results(*arguments.filled(tensors))
+            return (outputs, losses) if self.is_layer_call else outputs
+
+        return self.session.trace(original, arguments.specs)
+
+    def check_alone(self, candidates: Sequence[Sample]) -> None:
+        """Checks it against its original, on whichever (labels, predictions) fit the arguments that it was given."""
+        if self.called_with is not None:
+            samples = [fitted for sample in candidates if (fitted := _fitted(sample, self.called_with.specs))]
+            self._confirm(self.traced(self.called_with), samples)
+            self.checked = True
+
+    def _confirm(self, graph: Graph, samples: list[Sample]) -> None:
+        program = Program(graph, samples, None if self.trained else False, name=self.label, guessed=True)
+        self.session.confirm(program, self.session.mend(program))
+
+    def _check_first_trace(self, arguments: Arguments) -> None:
+        if tf.distribute.has_strategy():
+            self.session.ledger.unverified(f"{self.label} {UNCHECKED_IN_REPLICAS}")
+        else:
+            graph = self.traced(arguments)
+            self.session.settle(lambda: self._confirm(graph, []))
+        self.checked = True
 
     def _eagerly(self, *args: Any, **kwargs: Any) -> Any:
         # A layer reads `training` and `trainable` from its surroundings, which a cached trace would freeze.
@@ -162,6 +200,24 @@ def _as_tf_keras_result(part: Part) -> Any:
     """tf-keras gathers a metric's result across replicas in a wrapper, which must stay outside the mended trace."""
     wrapper = importlib.import_module("tf_keras.src.utils.metrics_utils").result_wrapper
     return types.MethodType(wrapper(lambda: part()), part.holder)
+
+
+def _fitted(sample: Sample, specs: Sequence[tf.TensorSpec]) -> Sample | None:
+    """Keras casts labels and predictions, and adds a last axis to one that lacks it, before it passes them on."""
+    if len(sample) != len(specs):
+        return None
+    arrays = [x[..., None] if spec.shape.rank == x.ndim + 1 else x for x, spec in zip(sample, specs)]
+    if not all(spec.shape.is_compatible_with(x.shape) for x, spec in zip(arrays, specs)):
+        return None
+    return [x.astype(spec.dtype.as_numpy_dtype) for x, spec in zip(arrays, specs)]
+
+
+def mend_owners(parts: list[Part], nodes: Iterable[Node]) -> bool:
+    """Tells whether any of the nodes belongs to a part that was not yet mended."""
+    offenders = {node.origin.owner for node in nodes} & {part for part in parts if not part.mended}
+    for part in offenders:
+        part.mended = True
+    return bool(offenders)
 
 
 def install_parts(twins: list[Any], session: Session) -> list[Part]:

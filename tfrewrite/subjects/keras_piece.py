@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import types
 from typing import Any
 
 import tensorflow as tf
 
-from tfrewrite.engine.sandbox import Sample
+from tfrewrite.engine.equality import same_values
 from tfrewrite.errors import Error, gist
-from tfrewrite.session import Program, Session
+from tfrewrite.lift.eager import traceable
+from tfrewrite.session import Session
 from tfrewrite.subjects.arguments import Arguments, as_samples, example_calls
+from tfrewrite.subjects.keras_library import is_built_in
 from tfrewrite.subjects.keras_part import Part, install_parts
 from tfrewrite.subjects.keras_twin import Twins
+from tfrewrite.subjects.python_state import fingerprint
+from tfrewrite.targets.xla_variables import USE_A_FIXED_BUFFER
 
 
 def fix(subject: Any, inputs: Any, session: Session) -> Any:
@@ -24,6 +28,8 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
     examples = example_calls(inputs)
     if not examples:
         session.deferred = True
+        for part in parts:
+            part.checks_first_trace = True
         twins.link()
         return twin
     arguments = Arguments(examples[0])
@@ -37,34 +43,28 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
         except (ValueError, TypeError) as error:
             raise Error(f"{twin.name} can't be traced with these inputs: {gist(error)}") from error
         for part in parts:
-            check_alone(part, samples, session)
+            check_state_is_in_variables(part, session)
+        for part in parts if session.ledger.error() is None else ():
+            part.check_alone(samples)
 
     session.settle(attempt)
     twins.link()
     return twin
 
 
-def check_alone(part: Part, candidates: Sequence[Sample], session: Session) -> None:
-    """Checks a loss or a metric against its original, on whichever (labels, predictions) fit its arguments."""
-    arguments = part.called_with
-    if arguments is None:
+def check_state_is_in_variables(part: Part, session: Session) -> None:
+    """Run eagerly, a metric may add up its batches in Python lists and numbers. A trace would keep only one batch."""
+    metric, arguments = part.holder, part.called_with
+    if part.method != "update_state" or arguments is None or is_built_in(type(metric)):
         return
-
-    def original(*tensors: tf.Tensor) -> Any:
-        args, kwargs = arguments.filled(tensors)
-        return part.original(*args, **kwargs)
-
-    graph = session.trace(original, arguments.specs)
-    samples = [fitted for sample in candidates if (fitted := _fitted(sample, arguments.specs))]
-    program = Program(graph, samples, None if part.trained else False, name=part.label, guessed=True)
-    session.confirm(program, session.mend(program))
-
-
-def _fitted(sample: Sample, specs: Sequence[tf.TensorSpec]) -> Sample | None:
-    """Keras casts labels and predictions, and adds a last axis to one that lacks it, before it passes them on."""
-    if len(sample) != len(specs):
-        return None
-    arrays = [x[..., None] if spec.shape.rank == x.ndim + 1 else x for x, spec in zip(sample, specs)]
-    if not all(spec.shape.is_compatible_with(x.shape) for x, spec in zip(arrays, specs)):
-        return None
-    return [x.astype(spec.dtype.as_numpy_dtype) for x, spec in zip(arrays, specs)]
+    result = lambda: session.trace(traceable(types.MethodType(type(metric).result, metric)))
+    try:
+        state, first = fingerprint(metric), result()
+        part.traced(arguments)
+        if fingerprint(metric) == state or same_values(first, result()):
+            return
+    except (TypeError, ValueError, tf.errors.InaccessibleTensorError) as error:
+        if "out of scope" not in str(error) and "cannot be accessed" not in str(error):
+            return
+    reason = "the metric keeps what it has seen in Python attributes, which a compiled step can't update"
+    session.ledger.unsupported("(Python state)", part.label, reason, f"keep it in variables: {USE_A_FIXED_BUFFER}")

@@ -93,7 +93,7 @@ def _compile_as_original(model: Any, keras: Any) -> None:
         arguments = keras_training.compile_arguments(original, keras)
         assert arguments is not None
         vars(model)["_compile_config"] = record
-        keras_training.compile_twin(model, keras, arguments)
+        keras_training.compile_twin(model, keras, {**arguments, "run_eagerly": original.run_eagerly})
         _compiled(model, record, jit_was_chosen=False)
 
 

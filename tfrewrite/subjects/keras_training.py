@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite.engine.graph import Graph
+from tfrewrite.session import Session
 from tfrewrite.subjects.keras_library import is_built_in, is_keras_3, keras_class_names, layers_of
 
 _OPTIMIZERS = {"BaseOptimizer", "_BaseOptimizer", "OptimizerV2"}
@@ -70,8 +72,26 @@ def as_one_replica(model: Any) -> Iterator[None]:
         yield
 
 
-def train_step_without_update(model: Any, data: Any) -> Any:
-    """The logs of a train step, and the gradients that it would apply. The optimizers are neither built nor run."""
+def trace(model: Any, function: Callable[..., Any], specs: Sequence[tf.TensorSpec], session: Session) -> Graph:
+    try:
+        with as_one_replica(model):
+            return session.trace(function, specs)
+    finally:
+        model._clear_losses()  # Those that a trace added are of no use outside it.
+
+
+@contextlib.contextmanager
+def variables_restored(holders: Sequence[Any]) -> Iterator[None]:
+    saved = [(v, tf.identity(v)) for holder in holders if hasattr(type(holder), "variables") for v in holder.variables]
+    try:
+        yield
+    finally:
+        for variable, value in saved:
+            variable.assign(value)
+
+
+def run_step(model: Any, name: str, data: Any) -> Any:
+    """What the step returns, and the gradients that it would apply. The optimizers are neither built nor run."""
     gradients: list[tf.Tensor] = []
 
     def collect(given: Any, *args: Any, **kwargs: Any) -> None:
@@ -79,8 +99,8 @@ def train_step_without_update(model: Any, data: Any) -> Any:
         gradients.extend(tf.convert_to_tensor(g) for g in pairs_or_gradients if g is not None)
 
     with _optimizers_replaced(model, apply_gradients=collect, apply=collect):
-        step = model.train_step
-        return (step if is_built_in(step) else _tf.with_autograph(step))(data), gradients
+        step = getattr(model, name)
+        return (step if is_built_in(step) or tf.executing_eagerly() else _tf.with_autograph(step))(data), gradients
 
 
 def build_metrics(model: Any, batch: Any) -> None:

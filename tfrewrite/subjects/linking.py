@@ -140,6 +140,12 @@ def link_of(thing: Any) -> Link | None:
     return _attributes(thing).get(_LINK)
 
 
+def first_original(thing: Any) -> Any:
+    """What the user made, however many copies of copies lie between."""
+    found = link_of(thing)
+    return thing if found is None else first_original(found.original)
+
+
 def unlinked_attributes(thing: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(thing).items() if name != _LINK}
 

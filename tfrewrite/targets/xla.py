@@ -14,12 +14,13 @@ from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Result, Runner, Sample, Sandbox, on_cpu
 from tfrewrite.errors import gist
-from tfrewrite.targets import xla_constants
+from tfrewrite.targets import xla_constants, xla_variables
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.targets.faults import known_fault
 from tfrewrite.targets.kernels import Kernels, missing_kernel
 
 _NOT_CONSTANT = re.compile(r"Input (\d+) to node `([^`]+)` with op (\w+) must be a compile-time constant")
+_RESIZES_A_VARIABLE = re.compile(r"Shape of resource .* cannot be changed")
 
 
 class Xla(Target):
@@ -47,7 +48,7 @@ class Xla(Target):
             ):
                 del found[node]
         found = {node: _with_remedy_for_strings(node, rejection) for node, rejection in found.items()}
-        return {**xla_constants.Constants(graph).rejections(), **found}
+        return {**xla_constants.Constants(graph).rejections(), **xla_variables.rejections(graph), **found}
 
     def rejects_signature(self, graph: Graph) -> dict[str, Rejection]:
         strings = [i for i, value in enumerate(graph.inputs) if value.dtype == tf.string]
@@ -84,6 +85,8 @@ def compiler_error(error: Exception) -> TargetError:
         position, name, op = needed.groups()
         problem = f"input {position} of {op} must be a compile-time constant, and is known only while running"
         return TargetError(f"{problem}; {xla_constants.KEEP_SIZES_FIXED}", name)
+    if _RESIZES_A_VARIABLE.search(str(error)):
+        return TargetError(f"it changes the size of a variable, which XLA can't; {xla_variables.USE_A_FIXED_BUFFER}")
     named = re.findall(r"\{\{node ([^}]+)\}\}", str(error))
     return TargetError(gist(error), named[0] if named else None)
 
