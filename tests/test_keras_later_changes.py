@@ -1,6 +1,7 @@
 """What the user changes after `fix`, through the original or through the result, acts as it does in plain Keras."""
 
 import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -96,11 +97,46 @@ def test_a_layer_that_is_swapped_in_is_used_trained_and_saved(lib, tmp_path):
     model = Net()
     model(FLAT)
     fixed = quickly(model, inputs=FLAT)
-    model.stages[0] = lib.layers.Activation("tanh")
+    model.stages.append(model.stages[0])
     if lib.__name__ == "tf_keras":  # Keras 3 takes no new layer once a model is built.
         model.head = lib.layers.Dense(3)
     assert_close(traced(fixed, FLAT), model(FLAT))
     assert list(map(id, fixed.trainable_weights)) == list(map(id, model.trainable_weights))
+    weights = model.get_weights()
+    path = tf.train.Checkpoint(fixed).write(str(tmp_path / "checkpoint"))
+    model.set_weights([weight + 1 for weight in weights])
+    tf.train.Checkpoint(model).read(path).expect_partial()
+    assert_close(model.get_weights(), weights)
+
+
+def test_a_stateful_layer_is_reset_through_the_original(lib):
+    layer, steps = lib.layers.GRU(2, dropout=0.2, stateful=True), X.reshape(8, 8, 2)
+    model = lib.Sequential([lib.Input((8, 2), batch_size=8), layer])
+    fixed = tfrewrite.fix(model, "tpu", training=False, verify=False)
+    first = fixed(steps)
+    assert not np.allclose(fixed(steps), first)
+    layer.reset_states()
+    assert_close(fixed(steps), first)
+
+
+def test_lora_that_is_enabled_later_is_trained():
+    import keras
+
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2)])
+    fixed = quickly(model)
+    model.layers[0].enable_lora(1)
+    model.layers[0].lora_kernel_b.assign([[1.0, 2.0]])
+    assert_close(fixed(FLAT), model(FLAT))
+    assert list(map(id, fixed.trainable_weights)) == list(map(id, model.trainable_weights))
+
+
+def test_a_layer_that_is_added_to_the_original_later_brings_a_warning(lib):
+    model = lib.Sequential([lib.Input((2,)), lib.layers.Dense(2)])
+    fixed = quickly(model)
+    assert_close(pickle.loads(pickle.dumps(fixed))(FLAT), model(FLAT))
+    model.add(lib.layers.Dense(1))
+    with pytest.warns(tfrewrite.RewriteWarning, match="fix the model again"):
+        fixed.predict_on_batch(FLAT)
 
 
 def test_a_loss_follows_its_original(lib):
@@ -115,6 +151,11 @@ def test_a_loss_follows_its_original(lib):
     before = fixed(FLAT, Y)
     loss.alpha = 3.0
     assert_close([fixed(FLAT, Y), traced(fixed, FLAT, Y)], [3 * before] * 2)
+    wrapper = lib.losses.Huber()
+    fixed = quickly(wrapper)
+    fixed(FLAT, Y)
+    wrapper.reduction = "sum"
+    assert_close(fixed(FLAT, Y), wrapper(FLAT, Y))
 
 
 def test_a_metric_that_builds_itself_can_be_read_and_reset_through_the_original(lib):

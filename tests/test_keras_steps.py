@@ -42,6 +42,17 @@ def test_losses_and_metrics_with_odd_names_keep_their_log_keys(lib):
     assert_close({key: values[0] for key, values in got.items()}, want)
 
 
+@pytest.mark.parametrize("has_run", [False, True])
+def test_a_metric_of_one_of_two_outputs_keeps_its_log_key(lib, has_run):
+    x = lib.Input((2,))
+    model = lib.Model(x, [lib.layers.Dense(1, name=name)(x) for name in "ab"])
+    model.compile("sgd", ["mse", "mse"], metrics=[[lib.metrics.MeanAbsoluteError(name="gap")], []], jit_compile=False)
+    if has_run:
+        model.test_on_batch(X, [Y, Y])
+    assert "a_gap" in tfrewrite.fix(model, "tpu", verify=False).test_on_batch(X, [Y, Y], return_dict=True)
+    assert "a_gap" in model.test_on_batch(X, [Y, Y], return_dict=True)
+
+
 def keeper(lib, update):
     class Keeper(lib.metrics.Metric):
         def __init__(self):

@@ -217,9 +217,28 @@ def variable_dtype(handle: tf.Tensor) -> tf.DType | None:
     return tf.as_dtype(data.shape_and_type[0].dtype)
 
 
-def plain_variable(value: tf.Tensor) -> tf.Variable:
+#: The attributes in which a trackable lists what a checkpoint saves of it: in order, and by name.
+CHECKPOINT_RECORDS = ("_self_unconditional_checkpoint_dependencies", "_self_unconditional_dependency_names")
+
+
+def set_checkpoint_dependency(attributes: dict[str, Any], name: str) -> None:
+    """Records an attribute that was put straight into a trackable's `vars`, without waking Keras 3's tracking."""
+    value = attributes.get(name)
+    if CHECKPOINT_RECORDS[0] in attributes and isinstance(value, tf.__internal__.tracking.Trackable):
+        ordered, by_name = (attributes[record] for record in CHECKPOINT_RECORDS)
+        position = next((i for i, known in enumerate(ordered) if known.name == name), len(ordered))
+        list.__setitem__(ordered, slice(position, position + 1), [TrackableReference(name, value)])
+        dict.__setitem__(by_name, name, value)
+
+
+def variable_shape(handle: tf.Tensor) -> tf.TensorShape:
+    """The shape that the variable behind a handle was declared with, which may be open."""
+    return tf.TensorShape(resource_variable_ops.get_eager_safe_handle_data(handle).shape_and_type[0].shape)
+
+
+def plain_variable(value: tf.Tensor, shape: tf.TensorShape | None = None) -> tf.Variable:
     """A variable that no distribution strategy mirrors. It shares `value`'s memory until it is written."""
-    return resource_variable_ops.ResourceVariable(value, trainable=False)
+    return resource_variable_ops.ResourceVariable(value, trainable=False, shape=shape)
 
 
 # Kernels

@@ -70,8 +70,9 @@ class Sandbox:
 
     @functools.cached_property
     def _copies(self) -> dict[int, tf.Variable]:
+        shapes = {key: _tf.variable_shape(self._variables[key]) for key in self._written}  # A write may resize one.
         with on_cpu():
-            return {key: _tf.plain_variable(read_variable(handle)) for key, handle in self._variables.items()}
+            return {key: _tf.plain_variable(read_variable(h), shapes.get(key)) for key, h in self._variables.items()}
 
     def function(
         self, replay: Replay | None = None, *, jit_compile: bool | None = None, names: Sequence[str] = ()

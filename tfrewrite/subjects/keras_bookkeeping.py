@@ -11,8 +11,10 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
-from tfrewrite.subjects.keras_library import is_built_in
+from tfrewrite.subjects.keras_library import is_built_in, keras_class_names
 
+#: The kinds of Keras object whose attributes users change.
+WITH_SETTINGS = frozenset({"Layer", "Loss", "Metric"})
 #: Where Keras lists the layers, metrics and variables that an object holds.
 _INVENTORIES = frozenset(
     "_layers _metrics _variables _seed_generators _trainable_variables _non_trainable_variables "
@@ -39,13 +41,20 @@ def own_attributes(thing: Any) -> frozenset[str]:
     """
     of_layers, of_models = _set_by_bases(type(thing))
     containers = {name for name in of_layers if isinstance(vars(thing).get(name), list | dict | set)}
-    return (of_models - _OF_ANY_MODEL) | containers | _INVENTORIES | _OTHERS
+    renamed = {"_name"} if "Metric" in keras_class_names(thing) else set()  # By tf-keras, for each model's logs.
+    return (of_models - _OF_ANY_MODEL) | containers | renamed | _INVENTORIES | _OTHERS
 
 
 def inventories(thing: Any) -> frozenset[str]:
     """Those that a twin keeps in step with the original's. A functional model's go with its wiring."""
     _, of_models = _set_by_bases(type(thing))
     return _INVENTORIES.intersection(vars(thing)) - of_models
+
+
+def reindex(thing: Any) -> None:
+    """Keras 3 also keeps the `id` of all that its inventories hold, and a built layer refuses any other."""
+    if tracker := getattr(thing, "_tracker", None):
+        tracker.stored_ids.update({name: set(map(id, store)) for name, (_, store) in tracker.config.items()})
 
 
 @functools.lru_cache(maxsize=1024)

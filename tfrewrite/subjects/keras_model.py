@@ -16,10 +16,11 @@ from tfrewrite.session import Export, Program, Session, StartOver
 from tfrewrite.subjects import keras_inputs, keras_saving, keras_training
 from tfrewrite.subjects.arguments import Arguments, leaf_names
 from tfrewrite.subjects.keras_inputs import Inputs
-from tfrewrite.subjects.keras_library import is_keras_3, layers_of, library_of
+from tfrewrite.subjects.keras_library import is_keras_3, keras_class_names, layers_of, library_of
 from tfrewrite.subjects.keras_part import Part, install_parts, mend_owners
 from tfrewrite.subjects.keras_steps import PREDICT, Steps
 from tfrewrite.subjects.keras_twin import Twins
+from tfrewrite.subjects.python_state import leaves
 
 _PIECES = ("loss", "metrics", "weighted_metrics")
 
@@ -65,6 +66,7 @@ class _Twin:
         self._given = keras_training.compile_arguments(original, self.keras)
         self.compiled = dict(self._given) if self._given else None
         pieces = {name: twins.of(self.compiled[name]) for name in _PIECES} if self.compiled else {}
+        self._metric_names = _metric_names(original, self._given, pieces) if not is_keras_3(self.keras) else []
         holders = [*twins.all, *(layers_of(original) if in_place else ())]
         for holder in holders:
             if vars(holder).get("_dynamic"):  # tf-keras would run the whole model eagerly for this layer's sake.
@@ -147,6 +149,8 @@ class _Twin:
 
     def _compile(self) -> None:
         assert self.compiled is not None
+        for metric, name in self._metric_names:
+            vars(metric)["_name"] = name
         # Neither Keras can put the step of several replicas into one XLA program.
         one_replica = self.layer.distribute_strategy.num_replicas_in_sync == 1
         wanted = self.session.target.name == "xla" and self.session.trains() and not self._keeps_jit_choice
@@ -227,6 +231,13 @@ def _note_if_eager(model: Any, session: Session) -> None:
     if model.run_eagerly:
         session.ran_eagerly = True
         session.ledger.caution("run_eagerly is now off, so its Python code runs once, when traced, not at every step")
+
+
+def _metric_names(original: Any, given: dict[str, Any] | None, twins: dict[str, Any]) -> list[tuple[Any, str]]:
+    """Each tf-keras metric's twin, with the name that the user gave it."""
+    names = keras_training.names_as_given(original)
+    pairs = [pair for key in twins if given for pair in zip(leaves(given[key]), leaves(twins[key]))]
+    return [(twin, names.get(id(own), own.name)) for own, twin in pairs if "Metric" in keras_class_names(own)]
 
 
 def _is_compile_state(twin: Any) -> bool:

@@ -20,12 +20,13 @@ from tfrewrite.errors import Error
 from tfrewrite.session import Session
 from tfrewrite.subjects import keras_training, linking
 from tfrewrite.subjects.arguments import Arguments
+from tfrewrite.subjects.keras_library import is_keras_3, layers_of
 
 FORMAT_VERSION = 1
 _KEY = "tfrewrite"
 _HISTORY = "_tfrewrite_history"
 _APART = object()
-_NEED_COMPILING = ("fit", "evaluate", "train_on_batch", "test_on_batch")
+_RUNS = ("fit", "evaluate", "predict", "train_on_batch", "test_on_batch", "predict_on_batch")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +37,9 @@ class History:
     recompile: Callable[[Any, bool], None]
     #: The record of how the original was last compiled, or `_APART` once the result has been compiled by itself.
     compiled_as: Any
+    session: Session
+    #: Its `Sequential` models, whose originals can gain and lose layers.
+    stacks: tuple[Any, ...]
 
 
 def mark(
@@ -51,8 +55,9 @@ def mark(
         "inputs": None if call is None else _described(call.filled(call.inputs)),
         **dataclasses.asdict(session.options),
     }
+    stacks = tuple(layer for layer in layers_of(twin) if isinstance(layer, keras.Sequential))
     vars(twin)[_HISTORY] = History(
-        (*(earlier.fixes if earlier else ()), fix), recompile, _compile_record(_original(twin))
+        (*(earlier.fixes if earlier else ()), fix), recompile, _compile_record(_original(twin)), session, stacks
     )
     if earlier is None:
         linking.set_class(twin, _fixed_class(type(twin), keras))
@@ -97,6 +102,15 @@ def _compile_as_original(model: Any, keras: Any) -> None:
         _compiled(model, record, jit_was_chosen=False)
 
 
+def _warn_of_other_layers(history: History) -> None:
+    for stack in history.stacks:
+        if [layer.name for layer in stack.layers] != [layer.name for layer in _original(stack).layers]:
+            history.session.ledger.caution(
+                f"{stack.name} no longer has the layers of its original; after `add` or `pop`, fix the model again"
+            )
+            history.session.warn()
+
+
 def _compiled(model: Any, compiled_as: Any, jit_was_chosen: bool) -> None:
     history = vars(model)[_HISTORY]
     history.recompile(model, jit_was_chosen)
@@ -135,18 +149,21 @@ def _fixed_class(base: Any, keras: Any) -> type:
             )
         return base.save(self, filepath, *args, **kwargs)
 
-    def compiled_first(method: Callable[..., Any]) -> Callable[..., Any]:
+    def up_to_date(method: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(method)
         def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+            _warn_of_other_layers(vars(self)[_HISTORY])
             _compile_as_original(self, keras)
             return method(self, *args, **kwargs)
 
         return call
 
     members = {"get_config": get_config, "from_config": classmethod(lambda cls, config, **_: restore(config, keras))}
+    if is_keras_3(keras):  # Its pickle names a method of the object's class, and this class can't be imported.
+        members["__reduce__"] = lambda self: (keras.Model._unpickle_model, base.__reduce__(self)[1])
     if issubclass(base, keras.Model):
         members["save"] = save
-        members.update({name: compiled_first(getattr(base, name)) for name in _NEED_COMPILING})
+        members.update({name: up_to_date(getattr(base, name)) for name in _RUNS})
     fixed = type(base)(base.__name__, (base,), {**members, "__module__": __name__, "__doc__": base.__doc__})
     # The first call gives the class the name to save it under. The second leads that name back to the loader.
     keras.saving.register_keras_serializable(registration.PACKAGE, "Fixed")(fixed)

@@ -40,6 +40,19 @@ def compile_arguments(model: Any, keras: Any) -> dict[str, Any] | None:
     }
 
 
+def names_as_given(model: Any) -> dict[int, str]:
+    """By `id`. tf-keras renames a metric whenever it builds a step, by putting its output's name in front."""
+    container = getattr(model, "compiled_metrics", None)
+    if not getattr(container, "_built", False):
+        return {}
+    names = {}
+    for output, *groups in zip(container._output_names, container._metrics, container._weighted_metrics):
+        for group, marker in zip(groups, ("", "weighted_")):
+            prefix = f"{output}_" if len(container._output_names) > 1 else ""
+            names.update({id(m): m.name.removeprefix(prefix).removeprefix(marker) for m in group if m is not None})
+    return names
+
+
 def map_functions(structure: Any, replace: Callable[[Any], Any]) -> Any:
     """Replaces the user's own plain functions in a nest of losses or metrics."""
     if isinstance(structure, dict):

@@ -26,7 +26,6 @@ from tfrewrite.subjects.keras_part import Part
 from tfrewrite.subjects.python_state import leaves
 
 _COPIED = frozenset({"Operation", "Layer", "Loss", "Metric", "Node", "KerasTensor", "SymbolicArguments", "Tracker"})
-_LINKED = frozenset({"Layer", "Loss", "Metric"})
 _TRACED_FUNCTIONS = ("train_function", "test_function", "predict_function", "train_tf_function", "eager_function")
 # Keras indexes tensors, nodes and layers by `id`: as a number, as text, or at the start of a key.
 _ID_IN_TEXT = re.compile(r"\d{8,}(?=$|_ib-)")
@@ -63,10 +62,10 @@ class Twins:
         originals = {id(self._twins[id(original)]): original for original in self._originals}
         for_copy, for_original = (functools.partial(_exchanged, pairs) for pairs in (self._twins, originals))
         for original, twin in zip(self._originals, self.all):
-            if keras_class_names(twin) & _LINKED:
+            if keras_class_names(twin) & keras_bookkeeping.WITH_SETTINGS:
                 own, inventories = keras_bookkeeping.own_attributes(twin), keras_bookkeeping.inventories(twin)
                 own |= {name for name, value in vars(twin).items() if _is_bound_to_its_holder(value)}
-                terms = linking.Terms(own, inventories, for_copy, for_original)
+                terms = linking.Terms(own, inventories, keras_bookkeeping.reindex, for_copy, for_original)
                 _settle_differences(twin, linking.link(twin, original, terms), for_copy)
 
     def _discover(self, root: Any) -> None:

@@ -11,14 +11,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
-
+from tfrewrite import _tf
 from tfrewrite.subjects.python_state import leaves
 
 _LINK = "_tfrewrite_link"
 _MISSING: Any = object()
 # Whoever reads these is about to list the attributes without reading each.
-_LISTINGS = ("__dict__", "_self_unconditional_checkpoint_dependencies", "_self_unconditional_dependency_names")
+_LISTINGS = ("__dict__", *_tf.CHECKPOINT_RECORDS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +28,7 @@ class Terms:
     own: frozenset[str]
     #: The lists in which a library records an object's layers and variables. They are only ever changed in place.
     inventories: frozenset[str] = frozenset()
+    after_inventory_change: Callable[[Any], None] = lambda holder: None
     #: A value of the original's as the copy must hold it, and the reverse. Most values are held as they are.
     for_copy: Callable[[Any], Any] = lambda value: value
     for_original: Callable[[Any], Any] = lambda value: value
@@ -74,8 +74,8 @@ class Link:
 
     def after_write(self, name: str) -> None:
         if self.shares(name) and (name in self._ours or name in self._seen):
-            self._publish(name)
             self._publish_inventories()
+            self._publish(name)
 
     def adopt(self, name: str) -> None:
         """Gives the copy the original's value."""
@@ -85,6 +85,8 @@ class Link:
         if self._earlier is not None:
             self._earlier._update(name)
         if self._has_changed(name) and self.shares(name):
+            for inventory in filter(self._has_changed, self._terms.inventories):
+                self.adopt(inventory)
             self.adopt(name)
 
     def _has_changed(self, name: str) -> bool:
@@ -96,7 +98,8 @@ class Link:
     def _release(self) -> None:
         names, self._held_back, self._used_through = self._held_back, [], ()
         # If the original has been built meanwhile, its own variables count.
-        for name in [name for name in names if not self._has_changed(name)]:
+        names = [name for name in names if not self._has_changed(name)]
+        for name in sorted(names, key=lambda name: name not in self._terms.inventories):
             self._publish(name)
 
     def _publish(self, name: str) -> None:
@@ -115,13 +118,12 @@ class Link:
             attributes.pop(name, None)
         elif name in self._terms.inventories and name in attributes:
             attributes[name][:] = [convert(item) for item in value]
+            self._terms.after_inventory_change(holder)
         else:
             attributes[name] = convert(value)
         self._agree(name)
-        # What a checkpoint of the holder saves under this name.
-        trackable = tf.__internal__.tracking.Trackable
-        if isinstance(value, trackable) and isinstance(holder, trackable) and name not in self._terms.inventories:
-            tf.__internal__.tracking.sticky_attribute_assignment(holder, name, attributes[name])
+        if name not in self._terms.inventories:
+            _tf.set_checkpoint_dependency(attributes, name)
 
     def _agree(self, name: str) -> None:
         value = self._seen[name] = self._theirs.get(name, _MISSING)

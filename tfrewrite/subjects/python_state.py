@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.subjects.keras_bookkeeping import bookkeeping
+from tfrewrite.subjects.keras_bookkeeping import WITH_SETTINGS, bookkeeping
+from tfrewrite.subjects.keras_library import keras_class_names
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic)
 
@@ -54,7 +55,7 @@ def _holds_settings(leaf: Any) -> bool:
     package = type(leaf).__module__.partition(".")[0]
     is_internal = package in ("tensorflow", "keras", "tf_keras", "tfrewrite", "logging", "threading")
     return hasattr(leaf, "__dict__") and (
-        not is_internal or isinstance(leaf, tf.Module) or bool(bookkeeping(type(leaf)))
+        not is_internal or isinstance(leaf, tf.Module) or bool(keras_class_names(leaf) & WITH_SETTINGS)
     )
 
 
