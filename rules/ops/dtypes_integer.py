@@ -87,10 +87,23 @@ def int64_long_division(x: tf.Tensor, y: tf.Tensor, *, node: Node) -> tf.Tensor:
     return quotient + tf.cast(tf.not_equal(remainder, 0) & (quotient < 0), x.dtype)
 
 
-@tfrewrite.rule("Pow", targets="tflite", samples=[Sample(tf.pow, _DIVISORS, np.array([39, 0, 63, 2, 1, 1000]))])
+@tfrewrite.rule(
+    "Pow",
+    targets="tflite",
+    samples=[
+        Sample(tf.pow, _DIVISORS, np.array([39, 0, 63, 2, 1, 1000])),
+        Sample(lambda x: x**11, integers(-99, 99, 8)),
+    ],
+)
 def int64_power_by_squaring(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-    """Raises an int64 to a power by repeated squaring."""
-    _require(x, tf.int64)
+    """Raises an int64 or int32 to a power by repeated squaring, in a loop unless the exponent is one constant."""
+    _require(x, tf.int32, tf.int64)
+    exponent = tf.get_static_value(y)
+    if exponent is not None and not np.ndim(exponent) and exponent > 0:
+        power = x
+        for bit in bin(exponent)[3:]:
+            power = power * power * x if bit == "1" else power * power
+        return power
 
     def step(result: tf.Tensor, square: tf.Tensor, rest: tf.Tensor, bit: tf.Tensor) -> tuple[tf.Tensor, ...]:
         is_set = tf.not_equal(tf.math.floormod(rest, bit + bit), 0)

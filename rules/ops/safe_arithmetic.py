@@ -1,9 +1,10 @@
-"""Products and quotients that are zero where one side is, whatever the other is."""
+"""Products and quotients that are zero where one side is, whatever the other is; and floored quotients."""
 
 import tensorflow as tf
 
 import tfrewrite
 from tfrewrite.extend import Node
+from tfrewrite_rules.ops._opaque import at_run_time
 from tfrewrite_rules.ops._real import number, on_range, with_gradient_of
 
 _FORMS = {
@@ -28,3 +29,11 @@ def zero_guard_via_select(x: tf.Tensor, y: tf.Tensor, *, node: Node) -> tf.Tenso
     if not x.dtype.is_floating:
         raise tfrewrite.Decline(f"it covers real numbers, not {x.dtype.name}")
     return with_gradient_of(*_FORMS[node.type], x, y)
+
+
+@tfrewrite.rule("FloorDiv", targets="tflite", samples=on_range(lambda x: tf.round(x) / 2 // 0.1, (-9, 9)))
+def floor_of_quotient(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    """Floors a float32 quotient. The divisor is computed, because a constant would become a factor of 1 / y."""
+    if x.dtype != tf.float32:
+        raise tfrewrite.Decline(f"it covers float32, not {x.dtype.name}")
+    return tf.floor(x / at_run_time(y, x))

@@ -5,6 +5,7 @@ import tensorflow as tf
 import tfrewrite
 from tfrewrite.extend import Node, Sample, emit
 from tfrewrite_rules._samples import normal
+from tfrewrite_rules.ops._opaque import opaque
 
 _DEPTH = 8
 
@@ -26,5 +27,4 @@ def keep_operands_in_order(*inputs: tf.Tensor, node: Node, target: str) -> list[
     *first, second = inputs
     if second.dtype not in (tf.float32, tf.int32, tf.int64) or not _follows_a_transposition(node.inputs[-1].node):
         raise tfrewrite.Decline("it is for arithmetic after a transposition")
-    # The GPU delegate takes no tensor twice.
-    return emit(node, [*first, tf.maximum(second, second.dtype.min if target == "tflite-gpu" else second)])
+    return emit(node, [*first, opaque(second, target)])

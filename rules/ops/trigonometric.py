@@ -6,8 +6,10 @@ from collections.abc import Callable
 import tensorflow as tf
 
 import tfrewrite
+from tfrewrite.extend import Sample
+from tfrewrite_rules._samples import normal
 from tfrewrite_rules.ops._elementary import sin_cos
-from tfrewrite_rules.ops._real import fitted, is_infinite, nan_where, number, on_range, real_function
+from tfrewrite_rules.ops._real import broadcast, fitted, is_infinite, nan_where, number, on_range, real_function
 
 
 @tfrewrite.rule("Tan", samples=on_range(tf.tan, (-8, 8)))
@@ -53,3 +55,22 @@ def acos_via_polynomial(x: tf.Tensor) -> tf.Tensor:
     """Takes the same polynomial as for the arcsine."""
     (inner, sign, outer), quarter = _arc(x), number(math.pi / 2, x)
     return nan_where(tf.abs(x) > 1, tf.where(tf.abs(x) > 0.5, (1 - sign) * quarter + sign * outer, quarter - inner))
+
+
+@tfrewrite.rule(
+    "Atan2",
+    targets="tflite",
+    samples=[
+        Sample(lambda y, x: tf.atan2(y, x), normal(1, 4), normal(3, 4, seed=1), shapes=[[None, 4], [None, 4]]),
+        Sample(lambda y: tf.atan2(y, -1.0), normal(3, 4)),
+    ],
+)
+def atan2_of_equal_shapes(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    """Broadcasts the operands first."""
+    if y.shape.is_fully_defined() and y.shape == x.shape:
+        raise tfrewrite.Decline("its operands have one shape already")
+    if x.dtype != tf.float32 or (y.shape.is_fully_defined() and x.shape.is_fully_defined()):
+        return tf.atan2(*broadcast(y, x))
+    # After a BROADCAST_TO of a computed shape, the interpreter would have to plan its memory at each call.
+    either = y < x
+    return tf.atan2(tf.where(either, y, y), tf.where(either, x, x))

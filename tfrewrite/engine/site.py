@@ -94,7 +94,7 @@ class Isolated:
     def __init__(self, site: Site, tensors: Sequence[tf.Tensor] | None = None) -> None:
         self.site = site
         self._tensors = [value.tensor for value in site.inputs] if tensors is None else list(tensors)
-        self._known = [_known_value(tensor) for tensor in self._tensors]
+        self._known = [known_value(tensor) for tensor in self._tensors]
         self.variable = [i for i, known in enumerate(self._known) if known is None]
         #: Equal for sites that any rule treats alike.
         self.key = (
@@ -129,7 +129,7 @@ class Isolated:
         return known if isinstance(known, _tf.EagerTensor) else tf.constant(known, self._tensors[i].dtype)
 
 
-def _known_value(tensor: tf.Tensor) -> Any:
+def known_value(tensor: tf.Tensor) -> Any:
     """The tensor's value, or for a variable or table its eager handle; None if unknown or too large."""
     while not isinstance(tensor, _tf.EagerTensor) and tensor.op.type == "Placeholder":
         outer = [outer for outer, inner in getattr(tensor.graph, "captures", ()) if inner is tensor]

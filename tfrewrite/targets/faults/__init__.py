@@ -1,7 +1,7 @@
 """Ops that a target accepts, and then crashes on or gets wrong for some values. One module a family.
 
 Each module may define `TFLITE` and `XLA`. They map an op to what goes wrong, or to a function of the node that
-says what goes wrong, or returns None for a node that is fine.
+says what goes wrong, or returns None for a node that is fine; or to a tuple of those.
 """
 
 from __future__ import annotations
@@ -31,5 +31,5 @@ def _faults(table: str) -> dict[str, list[Fault]]:
     found: dict[str, list[Fault]] = {}
     for module in pkgutil.iter_modules(__path__):
         for op, fault in getattr(importlib.import_module(f"{__name__}.{module.name}"), table, {}).items():
-            found.setdefault(op, []).append(fault)
+            found.setdefault(op, []).extend(fault if isinstance(fault, tuple) else [fault])
     return found

@@ -1,0 +1,13 @@
+"""Copies that the TFLite converter doesn't see through, and so can't fuse or fold."""
+
+import tensorflow as tf
+
+
+def opaque(x: tf.Tensor, target: str) -> tf.Tensor:
+    """A maximum that changes nothing. The GPU delegate takes no tensor twice."""
+    return tf.maximum(x, x.dtype.min if target == "tflite-gpu" else x)
+
+
+def at_run_time(constant: tf.Tensor, beside: tf.Tensor) -> tf.Tensor:
+    """The constant, broadcast with a tensor that is none. Where that tensor is NaN, the result may be too."""
+    return tf.minimum(constant, tf.maximum(constant, beside))
