@@ -71,6 +71,10 @@ class Oracle:
             return UNDECIDED, ""
         if self._tflite and rounding.NAN in watcher.events and not isinstance(got, Raised):
             return UNDECIDED, ""
+        if gradients and rounding.SINGULAR in watcher.events and _form(got) == _form(want):
+            # Where there is no derivative, runtimes differ on whether an infinite slope times zero is zero or NaN.
+            slopes = zip(got[-gradients:], want[-gradients:])
+            got = got[:-gradients] + [np.where(np.isfinite(new), new, old) for new, old in slopes]
         others = []
         for other in self._other_roundings(arguments):
             if _form(other) != _form(want):

@@ -11,7 +11,7 @@ import ast
 import numpy as np
 import tensorflow as tf
 
-NAN, UNDEFINED, BIG_INTEGER, SQUEEZED, BEYOND_FLOAT32, HALF = "nan undefined big_integer squeezed beyond half".split()
+NAN, SINGULAR, UNDEFINED, BIG_INTEGER, SQUEEZED, BEYOND_FLOAT32, HALF = range(7)
 
 #: Exact where the result is on the grid, and otherwise dependent on precision, order and fused multiply-adds.
 _ARITHMETIC = set(
@@ -43,6 +43,8 @@ _ORDERING = set(
     """maximum minimum reduce_max reduce_min argmax argmin sort argsort top_k searchsorted relu relu6 clip_by_value
     max_pool2d dilation2d unsorted_segment_max unsorted_segment_min histogram_fixed_width sign""".split()
 )
+#: These have no derivative where they give zero.
+_ROOTS = {"sqrt", "pow", "reduce_std", "reduce_euclidean_norm", "per_image_standardization"}
 _LAST_PLACES = 4
 
 
@@ -73,6 +75,8 @@ class Rounding:
         sizes = np.abs(array[np.isfinite(array)]).astype(np.float64)
         if np.isnan(array).any():
             self.events.add(NAN)
+        if np.isinf(array).any() or (name in _ROOTS and not array.all()):
+            self.events.add(SINGULAR)
         if array.dtype == np.float16:
             self.events.add(HALF)
         if ((sizes > np.finfo(np.float32).max) | ((sizes > 0) & (sizes < np.finfo(np.float32).tiny))).any():
