@@ -90,7 +90,7 @@ def _spread(root: bool, skip_nan: bool) -> Function:
 
 
 def _must_have_values(x: tf.Tensor, keep: Any) -> None:
-    empty = x.shape[-1] == 0 or (keep is not None and tf.reduce_any(~tf.reduce_any(keep, -1)))
+    empty = dims(x)[-1] == 0 if keep is None or x.shape[-1] == 0 else tf.reduce_any(~tf.reduce_any(keep, -1))
     raises(empty, ValueError, "a reduction of an empty array has no value")
 
 
@@ -127,6 +127,8 @@ def _position(high: bool, skip_nan: bool) -> Function:
             score = tf.cast(best, tf.int32)
             if x.dtype.is_floating and not skip_nan:
                 score += 2 * tf.cast(kept(is_nan(x), keep, False), tf.int32)
+            if x.shape[-1] is None:  # The op would fail on an empty axis, where a `try` may expect it.
+                score = tf.pad(score, [[0, 0]] * (rank_of(x) - 1) + [[0, 1]]) if x.shape.rank else score
             return tf.argmax(score, -1)
 
         a = asarray(a)

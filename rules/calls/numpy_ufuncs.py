@@ -53,7 +53,9 @@ def _divided(on_floats: Function, on_integers: Function) -> Function:
 
 def _floor_divide(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     # 1 // 0.1 is 9, although 1 / 0.1 rounds to 10.
-    return tf.where((b == 0) | _is_inf(b), tf.floor(a / b), tf.round((a - a % b) / b))
+    below_zero = _is_inf(b) & ~_is_inf(a) & (tf.sign(a) * tf.sign(b) < 0)
+    plain = tf.where((b == 0) | _is_inf(b), tf.floor(a / b), tf.round((a - a % b) / b))
+    return tf.where(below_zero, number(-1, a), plain)
 
 
 def _fmod(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
@@ -66,11 +68,26 @@ def _power(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
         return functools.reduce(tf.multiply, [a] * int(exponent.real))
     if not a.dtype.is_integer:
         return tf.sqrt(a) if exponent == 0.5 else tf.pow(a, b)
-    raises(tf.reduce_any(b < 0), ValueError, "integers to negative integer powers are not allowed")
+    negative = tf.reduce_any(b < 0) if exponent is None else bool(exponent < 0)
+    raises(negative, ValueError, "integers to negative integer powers are not allowed")
     result = tf.ones_like(a + b)
-    for bit in range(6):
+    for bit in range(6 if exponent is None else int(exponent).bit_length()):
         result, a = tf.where(b // (1 << bit) % 2 == 1, result * a, result), a * a
-    return result
+    # An even base has wrapped to zero by its 64th power.
+    return result if exponent is not None else tf.where((b >= 64) & (a == 0), a, result)
+
+
+def _shift(function: Function, *, keeps_sign: bool) -> Function:
+    """NumPy shifts every bit out where the count is the width or more, which TensorFlow leaves open."""
+
+    def shift(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+        width = 8 * a.dtype.size
+        if (count := tf.get_static_value(b)) is not None and np.all((count >= 0) & (count < width)):
+            return function(a, b)
+        gone = -tf.cast(a < 0, a.dtype) if keeps_sign else number(0, a)
+        return tf.where((b < 0) | (b >= width), gone, function(a, tf.maximum(tf.minimum(b, width - 1), 0)))
+
+    return shift
 
 
 def _hypot(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
@@ -181,8 +198,8 @@ UFUNCS: dict[str, Function] = {
     "bitwise_or": tf.bitwise.bitwise_or,
     "bitwise_xor": tf.bitwise.bitwise_xor,
     "invert": lambda x: -1 - x,
-    "left_shift": tf.bitwise.left_shift,
-    "right_shift": tf.bitwise.right_shift,
+    "left_shift": _shift(tf.bitwise.left_shift, keeps_sign=False),
+    "right_shift": _shift(tf.bitwise.right_shift, keeps_sign=True),
 }
 _ON_BOOLS = {
     **dict.fromkeys(["add", "maximum", "bitwise_or", "logical_or"], tf.logical_or),
@@ -190,6 +207,7 @@ _ON_BOOLS = {
     **dict.fromkeys(["bitwise_xor", "logical_xor"], tf.math.logical_xor),
     **dict.fromkeys(["invert", "logical_not"], tf.logical_not),
 }
+_TAKING_INTS_AS_GIVEN = frozenset("add subtract multiply floor_divide remainder".split())
 
 
 def apply(name: str, *operands: Any) -> tf.Tensor:
@@ -204,6 +222,9 @@ def apply(name: str, *operands: Any) -> tf.Tensor:
     *inputs, output = (tf.as_dtype(dtype) for dtype in _loop(ufunc, kinds))
     if all(dtype == tf.bool for dtype in inputs) and name in _ON_BOOLS:
         return _ON_BOOLS[name](*(asarray(x, tf.bool) for x in given))
+    for x, dtype in zip(given, inputs):
+        if type(x) is int and dtype.is_integer and name in _TAKING_INTS_AS_GIVEN and not dtype.min <= x <= dtype.max:
+            raises(True, OverflowError, f"Python integer {x} out of bounds for {dtype.name}")
     exact = [x if is_python(x) and dtype.is_integer else asarray(x, dtype) for x, dtype in zip(given, inputs)]
     return asarray(UFUNCS[name](*(asarray(x, widened(dtype)) for x, dtype in zip(exact, inputs))), output)
 
@@ -226,19 +247,26 @@ def _outer(name: str) -> Function:
 
 def _of_math(name: str) -> Function:
     def of_numbers(*numbers: Any) -> tf.Tensor:
+        if name in ("floor", "ceil", "trunc"):
+            # The translator makes an int of it, as it does for `int`.
+            return apply(name, tf.reshape(asarray(numbers[0]), []))
         given = [tf.reshape(asarray(x, tf.float64), []) for x in numbers]
         result = apply(name, *given)
-        if name in ("floor", "ceil", "trunc"):
-            return tf.cast(result, tf.int64)
         if name in _LIMITED_DOMAIN:
-            outside = (is_nan(result) | _is_inf(result)) & tf.reduce_all([UFUNCS["isfinite"](x) for x in given])
-            raises(outside, OverflowError if name in ("exp", "sinh", "cosh") else ValueError, "math error")
+            endless = _is_inf(result) & tf.reduce_all([UFUNCS["isfinite"](x) for x in given])
+            overflows = endless & ((given[0] != 0) if name == "power" else name in _OVERFLOWING)
+            undefined = is_nan(result) & ~tf.reduce_any(list(map(is_nan, given)))
+            if name in _OVERFLOWING:
+                raises(overflows, OverflowError, "math range error")
+            if name not in _OVERFLOWING or name == "power":
+                raises(undefined | (endless & ~overflows), ValueError, "math domain error")
         return result
 
     return of_numbers
 
 
-_LIMITED_DOMAIN = frozenset("sqrt log log2 log10 log1p arcsin arccos arccosh arctanh exp sinh cosh power".split())
+_OVERFLOWING = frozenset("exp exp2 expm1 sinh cosh power".split())
+_LIMITED_DOMAIN = _OVERFLOWING | frozenset("sqrt log log2 log10 log1p arcsin arccos arccosh arctanh fmod".split())
 _MATH = (
     "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh fabs floor ceil trunc hypot degrees radians "
     "copysign fmod isnan isinf isfinite"
@@ -334,7 +362,13 @@ def numpy_allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan
 def numpy_array_equal(a1: Any, a2: Any) -> Any:
     a, b = asarray(a1), asarray(a2)
     if not isinstance(a, Masked) and not isinstance(b, Masked):
-        return a.shape.is_compatible_with(b.shape) and _all(apply("equal", a, b))
+        if not a.shape.is_compatible_with(b.shape):
+            return False
+        if a.shape.is_fully_defined() and b.shape.is_fully_defined():
+            return _all(apply("equal", a, b))
+        shared = tf.minimum(tf.size(a), tf.size(b))
+        a, b, same_shape = tf.reshape(a, [-1])[:shared], tf.reshape(b, [-1])[:shared], _all(tf.shape(a) == tf.shape(b))
+        return same_shape & _all(apply("equal", a, b))
     lengths = [x.count() if isinstance(x, Masked) else tf.shape(x)[0] for x in (a, b)]
     return (lengths[0] == lengths[1]) & _all(elementwise(functools.partial(apply, "equal"), a, b))
 

@@ -15,10 +15,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import calls, effects, methods, operators, outside, subscripts, text, translated, variables
-from tfrewrite.lift.branching import for_each_choice, natively, throw
+from tfrewrite.lift import calls, effects, methods, mixed, operators, outside, subscripts, text, translated, variables
+from tfrewrite.lift.branching import fail, for_each_choice, natively, throw
 from tfrewrite.lift.guards import MISSING, Place
-from tfrewrite.lift.masked import Masked, Padded, dims
+from tfrewrite.lift.masked import Masked, Padded, asarray, dims
 from tfrewrite.lift.packages import is_installed
 from tfrewrite.lift.values import (
     PLAIN,
@@ -59,8 +59,12 @@ class Super:
 def get(owner: Any, name: str, label: str = "") -> Any:
     if isinstance(owner, np.generic) and not isinstance(owner, str | bytes):
         owner = Array(np.asarray(owner))
+    if isinstance(owner, mixed.Mixed) and name in ("dtype", "item", "tolist"):
+        return mixed.for_each_side(get)(owner, name)
     if isinstance(owner, Array):
         return _of_array(owner, name)
+    if isinstance(owner, BaseException) and name != "__class__":
+        raise Decline("an exception's message and attributes can't be used")
     if isinstance(owner, List | Dict) or (isinstance(owner, tuple) and name in methods.OF_TUPLES):
         return methods.find(owner, name)
     if isinstance(owner, Shape):
@@ -133,7 +137,8 @@ def size(array: Array) -> Any:
 
 
 def _method(function: Any, owner: Any) -> Native:
-    return Native(lambda *args, **kwargs: calls.call(function, owner, *args, **kwargs))
+    call = lambda *args, **kwargs: calls.call(function, owner, *args, **kwargs)
+    return Native(call, passes_on=not calls.is_library_call(function))
 
 
 def _of_array(array: Array, name: str) -> Any:
@@ -153,12 +158,16 @@ def _of_array(array: Array, name: str) -> Any:
     if name in ("T", "real", "imag"):
         return calls.call(np.transpose if name == "T" else getattr(np, name), array)
     if name == "flat":
-        return calls.call(np.ravel, array)
+        return calls.call(np.ravel, array) if array.contiguous else translated.flat(array)
     if name in _AS_FUNCTIONS:
         return _method(getattr(np, name), array)
     if name in _OF_ARRAYS:
         return Native(functools.partial(_OF_ARRAYS[name], array), f"ndarray.{name}")
+    if name == "is_integer" and array.rank == 0:
+        return Native(lambda: calls.call(bool, calls.call(np.equal, calls.call(np.remainder, array, 1), 0)))
     if not hasattr(np.ndarray, name):
+        if array.rank == 0 and any(hasattr(kind, name) for kind in (int, float)):
+            raise Decline(f"`.{name}` of a number has no translation")
         throw(AttributeError(f"a {describe(array)} has no attribute {name!r}"))
     if not callable(getattr(np.ndarray, name)):
         raise Decline(f"the attribute `.{name}` of an array has no translation")
@@ -180,6 +189,8 @@ def _of_tensor(tensor: Array, name: str) -> Any:
         return Native(lambda: tensor)
     if name.startswith(("assign", "scatter")):
         raise Decline("it changes a variable; move that out of the callback")
+    if hasattr(tf.Tensor, name) or name in ("device", "cpu", "gpu"):
+        raise Decline(f"`.{name}` of a tensor has no translation")
     return throw(AttributeError(f"a tensor has no attribute {name!r}"))
 
 
@@ -245,11 +256,20 @@ def _astype(array: Array, dtype: Any, copy: bool = True) -> Any:
 
 def _item(array: Array, *position: Any) -> Any:
     flat = calls.call(np.ravel, array) if len(position) < 2 else array
-    return wrap(data_of(subscripts.get(flat, position or 0)), Kind.PYTHON)
+    if not position:
+        fail(operators.truth(operators.compare(size(array), 1, name="NotEq")), ValueError("not one element"))
+    return _in_python(data_of(subscripts.get(flat, position or 0)))
+
+
+def _in_python(data: Any) -> Any:
+    """Python has one int and one float."""
+    if not is_constant(data) and (data.dtype.is_integer or data.dtype.is_floating):
+        data = asarray(data, tf.int64 if data.dtype.is_integer else tf.float64)
+    return wrap(data, Kind.PYTHON)
 
 
 def _tolist(array: Array) -> Any:
-    return calls.lifted(array.read().tolist()) if is_constant(array.read()) else wrap(array.read(), Kind.PYTHON)
+    return calls.lifted(array.read().tolist()) if is_constant(array.read()) else _in_python(array.read())
 
 
 _OF_ARRAYS: dict[str, Any] = {

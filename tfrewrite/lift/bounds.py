@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,17 @@ _OF_SHAPES = frozenset({"Const", "Shape", "ShapeN", "Size", "Rank"})
 _PICKING = frozenset(
     "Identity StopGradient Reshape Squeeze ExpandDims StridedSlice GatherV2 Unpack Max Min BroadcastTo".split()
 )
+_COMPARISONS = {
+    "Equal": operator.eq,
+    "NotEqual": operator.ne,
+    "Less": operator.lt,
+    "LessEqual": operator.le,
+    "Greater": operator.gt,
+    "GreaterEqual": operator.ge,
+}
 _MAX_DEPTH = 24
+#: What `magnitude` takes a dynamic dimension to stay below.
+_USUAL_SIZE = 2.0**22
 
 
 def declare(tensor: tf.Tensor, low: float, high: Any) -> tf.Tensor:
@@ -51,6 +63,76 @@ def interval(value: Any, depth: int = _MAX_DEPTH) -> tuple[float, float]:
         return 0, math.inf
     low, high = _of_op(x.op, depth - 1)
     return (low, high) if x.dtype.size >= 4 or x.dtype.min <= low <= high <= x.dtype.max else (x.dtype.min, x.dtype.max)
+
+
+def declare_magnitude(tensor: tf.Tensor, most: float) -> tf.Tensor:
+    tensor.tfrewrite_magnitude = most
+    return tensor
+
+
+def magnitude(value: Any, depth: int = 12) -> float:
+    """How far from zero the values get in practice. Unlike `interval` it covers floats, and it is no proof."""
+    if not isinstance(value, tf.Tensor):
+        return float(np.max(np.abs(np.asarray(value, complex)), initial=0)) if np.all(value == value) else math.inf
+    x = _outermost(value)
+    if hasattr(x, "tfrewrite_magnitude"):
+        return float(x.tfrewrite_magnitude)
+    limit = 1.0 if x.dtype == tf.bool else float(max(-x.dtype.min, x.dtype.max)) if x.dtype.is_integer else math.inf
+    if not depth or x.dtype.is_unsigned or x.dtype == tf.bool:
+        return limit
+    if x.op.type == "Const":
+        return magnitude(tf.get_static_value(x))
+    if x.op.type in (*_OF_SHAPES, "ArgMax", "ArgMin") or hasattr(x, "tfrewrite_bounds"):
+        return min(limit, max(map(abs, interval(x))), _USUAL_SIZE)
+    of = lambda i: magnitude(x.op.inputs[i], depth - 1)
+    if x.op.type in (*_PICKING, "Cast", "Neg", "Abs") or (x.op.type == "FloorDiv" and x.dtype.is_integer):
+        return min(limit, of(0))
+    either = lambda parts: max(magnitude(part, depth // 2) for part in parts)
+    rules = {
+        **dict.fromkeys(("Floor", "Ceil", "Round"), lambda: of(0) + 1),
+        **dict.fromkeys(("AddV2", "Sub"), lambda: of(0) + of(1)),
+        **dict.fromkeys(("Maximum", "Minimum", "Pack"), lambda: either(x.op.inputs)),
+        **dict.fromkeys(("RandomUniform", "StatelessRandomUniformV2"), lambda: 1),
+        "Mul": lambda: max(of(0), 1) * max(of(1), 1),
+        "Sum": lambda: of(0) * (x.op.inputs[0].shape.num_elements() or _USUAL_SIZE),
+        "SelectV2": lambda: either(x.op.inputs[1:]),
+        "FloorMod": lambda: of(1) if x.dtype.is_integer else limit,
+    }
+    return min(limit, rules.get(x.op.type, lambda: limit)())
+
+
+def is_nonzero(value: Any, facts: Sequence[tuple[tf.Tensor, bool]]) -> bool:
+    """Whether the code plainly keeps the number from zero: by a test on this path, or by adding a constant."""
+    if not isinstance(value, tf.Tensor):
+        return bool(value != 0)
+    x = _uncast(value)
+    if interval(x)[0] > 0:
+        return True
+    if x.op.type in ("AddV2", "Maximum") and any((_constant(part) or 0) > 0 for part in x.op.inputs):
+        return x.op.type == "Maximum" or x.dtype.is_floating
+    for test, holds in facts:
+        if test.op.type in _COMPARISONS and (limit := _constant(test.op.inputs[1])) is not None:
+            at_zero = _COMPARISONS[test.op.type](0, limit)
+            if at_zero != holds and _structure(_uncast(test.op.inputs[0]), 6) == _structure(x, 6):
+                return True
+    return False
+
+
+def is_about_emptiness(test: tf.Tensor) -> bool:
+    """Whether it only asks if a dynamic dimension is zero."""
+    return test.op.type == "Equal" and _constant(test.op.inputs[1]) == 0 and _follows_from_shapes(test)
+
+
+def _constant(tensor: tf.Tensor) -> Any:
+    return tf.get_static_value(_uncast(tensor)) if tensor.shape.rank == 0 else None
+
+
+def _uncast(tensor: tf.Tensor) -> tf.Tensor:
+    """Without the casts that keep zero apart from other values."""
+    x = _outermost(tensor)
+    while x.op.type == "Cast" and x.dtype != tf.bool and (x.dtype.is_floating or not x.op.inputs[0].dtype.is_floating):
+        x = _outermost(x.op.inputs[0])
+    return x
 
 
 def difference(a: Any, b: Any) -> int | None:

@@ -12,9 +12,10 @@ import tensorflow as tf
 
 from tfrewrite.engine.rule import note
 from tfrewrite.errors import Decline
+from tfrewrite.lift import bounds, keys, mixed, numbers
 from tfrewrite.lift.context import collected_raises
 from tfrewrite.lift.masked import Masked, Padded, asarray, dims
-from tfrewrite.lift.state import Cell, Path, PathEnded, all_of, as_fact, known, run
+from tfrewrite.lift.state import Cell, Path, PathEnded, all_of, as_fact, is_caught, known, run
 from tfrewrite.lift.values import (
     PLAIN,
     UNBOUND,
@@ -96,22 +97,25 @@ def catching(exit: str, code: Thunk) -> Any:
     return value
 
 
-def fail(test: Any, error: BaseException) -> None:
-    """Raises `error` in the callback where the test is true."""
+def fail(test: Any, error: BaseException, *, rare: bool = False) -> None:
+    """Raises `error` in the callback where the test is true. One that is `rare` is noted only if no NaN can show it."""
     state = run()
     if isinstance(test, tf.Tensor) and (static := tf.get_static_value(test)) is not None:
-        test = bool(static)
-    if isinstance(error, Decline):
-        if test is True:
-            raise error
-        if test is not False:
-            note(f"where {error}, the float results are NaN and the others are meaningless", matters=True)
-            state.failed.set(select(test, True, state.failed.get()))
-    elif not isinstance(test, tf.Tensor) or any(isinstance(error, kind) for kind in state.caught):
-        branch(test, lambda: throw(error))
+        test = static
+    test = test if isinstance(test, tf.Tensor) else bool(test)
+    if test is False:
+        return
+    if test is True and isinstance(error, Decline):
+        raise error
+    if not isinstance(error, Decline) and (is_caught(type(error)) or (test is True and not (rare and state.facts))):
+        return branch(test, lambda: throw(error))
+    if rare or (not isinstance(error, Decline) and bounds.is_about_emptiness(test)):
+        state.rare_failures.append(str(error) if isinstance(error, Decline) else f"it raises {type(error).__name__}")
+    elif isinstance(error, Decline):
+        note(f"where {error}, the float results are NaN and the others are meaningless", matters=True)
     else:
         state.failures.append(type(error).__name__)
-        state.failed.set(select(test, True, state.failed.get()))
+    state.failed.set(select(tf.convert_to_tensor(test), True, state.failed.get()))
 
 
 def checked(code: Thunk) -> Any:
@@ -248,6 +252,11 @@ def _alike(a: Any, b: Any) -> bool:
 
 
 def _selected_array(test: tf.Tensor, yes: Any, no: Any) -> Array:
+    if mixed.is_number(yes) and mixed.is_number(no):
+        if mixed.differ([*mixed.sides_of(yes), *mixed.sides_of(no)]):
+            return mixed.selected(test, yes, no)
+        if mixed.type_of(yes) == mixed.type_of(no) and numbers.Big in (type(yes), type(no)):
+            return numbers.selected(test, yes, no)
     kind = max(kind_of(yes), kind_of(no))
     sides = [asarray(data_of(value)) for value in (yes, no)]
     dtype = common_dtype([(data.dtype, kind_of(value)) for data, value in zip(sides, (yes, no))])
@@ -261,7 +270,9 @@ def _selected_array(test: tf.Tensor, yes: Any, no: Any) -> Array:
     def compute() -> Data:
         return select_data(test, asarray(yes.read(), dtype), asarray(no.read(), dtype))
 
-    return View([yes, no], compute, write, contiguous=yes.contiguous and no.contiguous, data=data)
+    view = View([yes, no], compute, write, contiguous=yes.contiguous and no.contiguous, data=data)
+    view.either = Choice(test, yes, no)
+    return view
 
 
 def _merged(cell: Cell, test: tf.Tensor, yes: Any, no: Any) -> Any:
@@ -270,10 +281,7 @@ def _merged(cell: Cell, test: tf.Tensor, yes: Any, no: Any) -> Any:
     if isinstance(cell, List):
         return _merged_entries(test, yes, no)
     if isinstance(cell, Dict):
-        if yes.keys() != no.keys() and cell.factory is None:
-            raise Decline("which keys a dict has depends on the data; give it all its keys first")
-        missing = {} if yes.keys() == no.keys() else dict.fromkeys({**yes, **no}, cell.factory())
-        return {key: select(test, {**missing, **yes}[key], {**missing, **no}[key]) for key in {**yes, **no}}
+        return keys.merged(test, yes, no)
     return select(test, yes, no)
 
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfrewrite.engine import registry
 from tfrewrite.engine.rule import Translation, note
 from tfrewrite.errors import Decline
-from tfrewrite.lift import calls, containers, following, outside
+from tfrewrite.lift import calls, containers, following, mixed, outside
 from tfrewrite.lift.branching import followed, join, select_data, taken
 from tfrewrite.lift.context import host, on_host
 from tfrewrite.lift.library import Library
@@ -83,7 +83,10 @@ def translate(
         written = {key: new for key, new in written.items() if variables and new is not variables[key]}
     errors = sorted({*state.failures, *(type(path.value).__name__ for path in raised)})
     if failed:
-        result, written = _poisoned((result, written), tf.reduce_any(tf.stack(failed)), " or ".join(errors))
+        result, written = _poisoned((result, written), tf.reduce_any(tf.stack(failed)), errors, state.rare_failures)
+    if any(x is not None and x.shape.rank != 0 for x in tf.nest.flatten(result)):
+        for text in state.notes_on_shapes:
+            note(text, matters=True)
     if variables is not None:
         variables.update(written)
     return result
@@ -134,7 +137,9 @@ def _result(value: Any) -> Any:
 def _tensor(value: Any, dtype: tf.DType | None) -> tf.Tensor:
     if isinstance(value, Choice):
         return _either(value.test, _tensor(value.yes, dtype), _tensor(value.no, dtype))
-    if isinstance(value, List | tuple | Items):
+    if isinstance(value, mixed.Mixed) and dtype is not None:
+        data = value.converted(dtype)
+    elif isinstance(value, List | tuple | Items):
         data = containers.to_array(List(containers.entries(value)))
     elif isinstance(value, StandIn) and hasattr(value.value, "__tf_tensor__"):
         data = value.value
@@ -156,13 +161,22 @@ def _either(test: tf.Tensor, yes: tf.Tensor, no: tf.Tensor) -> tf.Tensor:
     return select_data(test, yes, tf.cast(no, yes.dtype))
 
 
-def _poisoned(result: Any, failed: tf.Tensor, errors: str) -> Any:
+def _poisoned(result: Any, failed: tf.Tensor, errors: Sequence[str], rare: Sequence[str]) -> Any:
     """An accelerator can't raise, so a result that Python would not have given is made NaN."""
+    causes = list(dict.fromkeys([*([f"it raises {' or '.join(errors)}"] if errors else []), *rare]))
     if on_host():
-        with tf.control_dependencies([tf.debugging.Assert(~failed, [f"The callback fails on this input. {errors}"])]):
+        message = (
+            f"The callback fails on this input: {', or '.join(causes)}"
+            if causes
+            else "The callback fails on this input."
+        )
+        with tf.control_dependencies([tf.debugging.Assert(~failed, [message])]):
             return tf.nest.map_structure(lambda x: x if x is None else tf.identity(x), result)
+    if causes and any(x is not None and not x.dtype.is_floating for x in tf.nest.flatten(result)):
+        note(f"a callback's results that are not floats are meaningless, with no error, where {', or '.join(causes)}")
     if errors:
-        note(f"on inputs for which the callback raises {errors}, the graph can't raise: its float results are NaN")
+        raised = " or ".join(errors)
+        note(f"on inputs for which the callback raises {raised}, the graph can't raise: its float results are NaN")
 
     def poisoned(x: Any) -> Any:
         return tf.where(failed, tf.constant(np.nan, x.dtype), x) if x is not None and x.dtype.is_floating else x

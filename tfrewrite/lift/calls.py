@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any
@@ -18,7 +19,9 @@ from tfrewrite.lift import (
     attributes,
     containers,
     effects,
+    float_errors,
     loops,
+    mixed,
     natives,
     outside,
     source,
@@ -97,11 +100,27 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if constant and not translated.writes(function, kwargs) and effects.is_pure(function):
         return translated.call_on_constants(function, args, kwargs)
     if translations:
+        if isinstance(function, np.ufunc) or function in (np.where, np.clip):
+            return _call_ufunc(function, translations, args, kwargs)
         return translated.call(function, translations, first, args, kwargs)
     return _call_python(function, args, kwargs)
 
 
+def _call_ufunc(function: Any, translations: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    apply = lambda *operands: translated.call(function, translations, (), operands, dict(kwargs))
+    return mixed.for_each_side(apply)(*mixed.absorbed(args)) if mixed.are_narrow(args) else apply(*args)
+
+
+def is_library_call(function: Any) -> bool:
+    """Whether what it does with its arguments is known, and not read from the user's source."""
+    if isinstance(function, Native):
+        return not function.passes_on
+    return natives.find(function) is not None or bool(callable(function) and run().library.find(function)[0])
+
+
 def only_reports(function: Any) -> bool:
+    if function is warnings.warn and float_errors.are_warnings_errors():
+        return False
     if callable(function) and effects.only_reports(function):
         note("what the callback prints, logs or warns of is dropped")
         return True

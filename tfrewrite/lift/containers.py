@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite.engine.rule import note
 from tfrewrite.errors import Decline
-from tfrewrite.lift import calls, operators, subscripts, tables, translated
-from tfrewrite.lift.branching import for_each_choice, full_mask, natively, throw
+from tfrewrite.lift import calls, keys, lazy, mixed, operators, subscripts, tables, translated
+from tfrewrite.lift.branching import fail, for_each_choice, full_mask, natively, throw
 from tfrewrite.lift.masked import Masked, Padded, asarray, dims
 from tfrewrite.lift.state import run
 from tfrewrite.lift.values import (
@@ -22,12 +23,14 @@ from tfrewrite.lift.values import (
     Column,
     Data,
     Dict,
+    Instance,
     Items,
     Kind,
     List,
     Maybe,
     Set,
     StandIn,
+    View,
     attached,
     common_dtype,
     describe,
@@ -48,24 +51,67 @@ def items(value: Any) -> Items:
     if isinstance(value, Items):
         return value
     if isinstance(value, range):
-        at = lambda i: value[i] if isinstance(i, int) else integer(value.start + i * value.step)
+        dtype = tf.int32 if max(abs(value.start), abs(value.stop)) < 2**30 else tf.int64
+        at = lambda i: value[i] if isinstance(i, int) else integer(value.start + tf.cast(i, dtype) * value.step)
         return Items(len(value), at)
     if isinstance(value, Array):
         return _rows(value)
-    if tables.is_logged(value):
+    if isinstance(value, Dict):
         return items(tables.part(value, 0))
     if isinstance(value, StandIn) and hasattr(value.value, "as_array"):
         return items(translated.as_array(value))
-    if isinstance(value, List) and not value.static:
-        return _block_items(to_block(value.get()))
-    if not isinstance(value, List | Dict | tuple | str | bytes):
-        throw(TypeError(f"a {describe(value)} can't be looped over"))
-    known = tuple(value.get() if isinstance(value, List | Dict) else value)
-    at = lambda i: known[i] if isinstance(i, int) else _block_items(to_block(known)).at(i)
-    return Items(len(known), at, all(is_numeric(item) or isinstance(item, tuple | List) for item in known))
+    if isinstance(value, List):
+        held, found = value.get(), _list_items(value.get())
+        # A loop sees what its body has put into the list.
+        at = lambda i: (found if value.get() is held else _list_items(value.get())).at(i)
+        return Items(found.length, at, found.indexable, (value,))
+    if isinstance(value, tuple | str | bytes):
+        return _list_items(tuple(value))
+    kind = value.of if isinstance(value, Instance) else type(value)
+    if hasattr(kind, "__iter__") or hasattr(kind, "__getitem__") or isinstance(value, StandIn | Choice | type):
+        raise Decline(f"a loop over a {describe(value)} can't be translated")
+    return throw(TypeError(f"a {describe(value)} can't be looped over"))
+
+
+def in_own_order(value: Any) -> Any:
+    """The value, where the order of its items can matter."""
+    if isinstance(value, Set) and not all(map(is_key, value.get())):
+        note("the items of a set come in another order than Python's, which Python leaves open")
+    return value
+
+
+def _list_items(parts: tuple[Any, ...]) -> Items:
+    if any(isinstance(entry, Maybe | Block) for entry in parts):
+        found = _block_items(to_block(parts))
+        return Items(found.length, lambda i: note_promotion(parts) or found.at(i))
+
+    def at(i: Any) -> Any:
+        return parts[i] if isinstance(i, int) else _block_items(to_block(parts), shared=True).at(i)
+
+    # A list inside would become a copy, unless it is Python state, which can't be changed.
+    tensors = all(
+        is_numeric(x) or isinstance(x, tuple) or (isinstance(x, List) and (x.frozen or len(parts) > 32)) for x in parts
+    )
+    return Items(len(parts), at, tensors and not changes_types(parts))
+
+
+def changes_types(parts: Sequence[Any]) -> bool:
+    """Whether some of these numbers compute otherwise, by more than rounding, once they share one tensor."""
+    values = [entry.value if isinstance(entry, Maybe) else entry for entry in parts]
+    types = {kind for value in values if mixed.is_number(value) for kind in mixed.sides_of(value)}
+    columns = [entry.columns for entry in parts if isinstance(entry, Block) and isinstance(entry.columns, Column)]
+    types |= {(column.rows.dtype, column.kind) for column in columns if column.rows.shape.rank == 1}
+    return len(types) > 1 and any(dtype.size < 4 and dtype != tf.bool and kind for dtype, kind in types)
+
+
+def note_promotion(parts: Sequence[Any]) -> None:
+    if changes_types(parts):
+        note("a list holds numbers of a narrow dtype beside others, and all take one wider dtype", matters=True)
 
 
 def length(value: Any) -> Any:
+    if isinstance(value, Dict) and not tables.is_logged(value):
+        return len(value.get()) if value.frozen else keys.count(value.contents())
     if isinstance(value, List) and not value.static:
         sizes = [_count(entry) for entry in value.get()]
         return integer(
@@ -81,6 +127,8 @@ def unpacked(value: Any, count: int | None = None) -> Sequence[Any]:
     if isinstance(value, Choice):
         return for_each_choice(lambda side: tuple(unpacked(side, count)))(value)
     found = items(value)
+    if not isinstance(found.length, int) and count is not None:
+        fail(tf.not_equal(found.length, count), ValueError(f"there are not {count} values to unpack"))
     if not isinstance(found.length, int) and count is None:
         raise Decline(f"it needs the items of a {describe(value)} one by one, and their number is not known")
     return [found.at(i) for i in range(found.length if isinstance(found.length, int) else count or 0)]
@@ -90,7 +138,7 @@ def entries(value: Any) -> Sequence[Any]:
     """The entries of `list(value)`."""
     if isinstance(value, List):
         return value.get()
-    if tables.is_logged(value):
+    if isinstance(value, Dict):
         return tables.part(value, 0).get()
     if isinstance(value, Array) and value.rank and isinstance(value.read(), tf.Tensor | Masked):
         data = attached(value)
@@ -133,8 +181,36 @@ def to_set(value: Any) -> Set:
     found = entries(value)
     if all(is_key(entry) for entry in found):
         return Set(set(found))
+    if any(isinstance(entry.value if isinstance(entry, Maybe) else entry, tuple) for entry in found) or any(
+        isinstance(entry, Block) and isinstance(entry.columns, tuple) for entry in found
+    ):
+        return _distinct_tuples(List(found))
     distinct = calls.call(np.unique, List(found))
     return Set(entries(distinct))
+
+
+def _distinct_tuples(tuples: List) -> Set:
+    rows = Array(to_array(tuples))
+    same = calls.call(np.equal, subscripts.get(rows, (slice(None), None)), subscripts.get(rows, None))
+    first = calls.call(np.argmax, calls.call(np.all, same, axis=-1), axis=1)
+    return Set(subscripts.taken(tuples, calls.call(np.unique, first)).get())
+
+
+def same_members(left: Any, right: Any) -> Any:
+    """`==`, where one of them is a set or a dict."""
+    if not (isinstance(left, Set) and isinstance(right, Set) or isinstance(left, Dict) and isinstance(right, Dict)):
+        if any(lazy.is_iterator(x) or isinstance(x, Array) for x in (left, right)) or Set in map(type, (left, right)):
+            raise Decline(f"`==` on a {describe(left)} and a {describe(right)} can't be translated")
+        return False
+
+    def in_both(member: Any) -> Any:
+        if isinstance(left, Set):
+            return contains(right, member)
+        theirs = subscripts.look_up(right, member, None)
+        return calls.call(bool, operators.compare(subscripts.look_up(left, member), theirs, name="Eq"))
+
+    same_size = operators.compare(length(left), length(right), name="Eq")
+    return calls.call(all, List([same_size, *calls.mapped(in_both, List(entries(left))).get()]))
 
 
 def is_key(value: Any) -> bool:
@@ -158,7 +234,15 @@ def contains(container: Any, item: Any) -> Any:
         return calls.call(bool, calls.call(np.any, operators.compare(container, item, name="Eq")))
     if tables.is_logged(container):
         return tables.contains(container, item)
+    if isinstance(container, Dict) and is_key(item):
+        return operators.boolean(keys.has(container, item))
+    if isinstance(container, Instance) and hasattr(container.of, "__contains__"):
+        return calls.call(bool, calls.call(container.of.__contains__, container, item))
     found = entries(container)
+    if is_key(item) and any(isinstance(entry, Maybe) for entry in found):
+        if all(is_key(entry.value if isinstance(entry, Maybe) else entry) for entry in found):
+            hits = [entry.present for entry in found if isinstance(entry, Maybe) and entry.value == item]
+            return item in found or operators.boolean(tf.reduce_any(tf.stack([False, *hits])))
     if is_key(item) and all(map(is_key, found)):
         return item in found
     if not found:
@@ -180,7 +264,8 @@ def _rows(array: Array) -> Items:
     return Items(size, lambda i: subscripts.row(array, i))
 
 
-def _block_items(block: Block) -> Items:
+def _block_items(block: Block, *, shared: bool = False) -> Items:
+    """With `shared`, a loop can be unrolled instead, where it changes an item."""
     size = block.size
     if block.mask is not None:
         mask = block.mask
@@ -189,9 +274,24 @@ def _block_items(block: Block) -> Items:
 
     def at(position: Any) -> Any:
         run().operation()
-        return tf.nest.map_structure(lambda c: wrap(tf.gather(c.rows, position), c.kind), block.columns)
+        return tf.nest.map_structure(lambda c: item_of(tf.gather(c.rows, position), c.kind, shared), block.columns)
 
     return Items(size, at)
+
+
+def item_of(data: Data, kind: Kind, shared: bool = False) -> Any:
+    """An item that is picked from a list's tensor, and so is a copy."""
+    item = wrap(data, kind)
+    if not isinstance(item, Array) or kind != Kind.NUMPY or item.rank == 0:
+        return item
+    return View([item], item.read, lambda new: _changing_a_copy(shared) or item.write(new), contiguous=True)
+
+
+def _changing_a_copy(shared: bool) -> None:
+    what = "it changes in place an item of a list that is held as one tensor"
+    if shared:
+        raise Decline(what)
+    note(f"{what}, so the list keeps the old values", matters=True)
 
 
 def _count(entry: Any) -> Any:

@@ -46,7 +46,7 @@ _TENSOR_CODE = (
     "keras.src.metrics tf_keras.src.backend tf_keras.src.backend_config tf_keras.src.losses tf_keras.src.activations "
     "tf_keras.src.layers tf_keras.src.engine tf_keras.src.metrics"
 ).split()
-_REPORTING = (print, tf.print, warnings.warn, warnings.simplefilter, warnings.filterwarnings)
+_REPORTING = (print, tf.print, warnings.warn)
 _LOGGING = frozenset("debug info warning error exception critical log".split())
 
 

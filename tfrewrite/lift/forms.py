@@ -11,8 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import containers
+from tfrewrite.lift import containers, mixed
 from tfrewrite.lift.masked import Masked, Padded, asarray, dims
+from tfrewrite.lift.number_forms import Number
 from tfrewrite.lift.values import (
     PLAIN,
     UNBOUND,
@@ -69,6 +70,8 @@ def form_of(value: Any) -> Any:
         return joined(form_of(value.yes), form_of(value.no))
     if isinstance(value, Lost):
         return value
+    if mixed.is_number(value):
+        return Number.of(value)
     try:
         data, kind = _leaf(value)
     except Decline:
@@ -94,8 +97,11 @@ def joined(before: Any, after: Any) -> Any:
     if isinstance(before, tuple) and isinstance(after, tuple) and len(before) == len(after):
         parts = [joined(a, b) for a, b in zip(before, after)]
         return next((part for part in parts if isinstance(part, Lost)), None) or rebuilt(after, parts)
-    if isinstance(before, Slot) and isinstance(after, Slot):
-        return _joined_slots(before, after)
+    if isinstance(before, Number) and isinstance(after, Number):
+        return before.joined(after)
+    if isinstance(before, Slot | Number) and isinstance(after, Slot | Number):
+        slots = (Slot(form.type[0], (), form.type[1]) if isinstance(form, Number) else form for form in (before, after))
+        return _joined_slots(*slots)
     other = next((form.value for form in (after, before) if isinstance(form, Fixed)), ())
     return Lost(f"it becomes a new {describe(other)} in each pass")
 
@@ -120,6 +126,8 @@ def packed(value: Any, form: Any, like: Iterator[tf.Tensor] | None, example: Any
     old = [next(like) for _ in specs(form)] if like else None
     if value is UNBOUND and old:
         return old
+    if isinstance(form, Number):
+        return form.packed(value)
     data = tf.zeros([], form.dtype) if value is UNBOUND else asarray(_leaf(value)[0], form.dtype)
     if static_shape(data) == () and form.shape != ():
         known = form.shape is not None and None not in form.shape
@@ -144,6 +152,8 @@ def unpacked(tensors: Iterator[tf.Tensor], form: Any) -> Any:
         return Choice(next(tensors), unpacked(tensors, form.form), None)
     if isinstance(form, tuple):
         return rebuilt(form, [unpacked(tensors, part) for part in form])
+    if isinstance(form, Number):
+        return form.unpacked(tensors)
     if form.cut:
         values, sizes = next(tensors), {axis: next(tensors) for axis in form.cut}
         return wrap(Padded(values, tuple(map(sizes.get, range(len(form.shape))))), form.kind)
@@ -157,6 +167,8 @@ def specs(form: Any) -> list[tf.TensorShape]:
         return [tf.TensorShape([]), *specs(form.form)]
     if isinstance(form, tuple):
         return [spec for part in form for spec in specs(part)]
+    if isinstance(form, Number):
+        return [tf.TensorShape([])] * form.size
     if form.cut:
         return [tf.TensorShape(form.shape), *(tf.TensorShape([]) for _ in form.cut)]
     return [tf.TensorShape(form.shape), *([tf.TensorShape(form.shape[:1])] if form.masked else [])]

@@ -10,14 +10,30 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfrewrite.engine.rule import note
 from tfrewrite.errors import Decline
-from tfrewrite.lift import bounds, containers, forms, indexing
+from tfrewrite.lift import bounds, containers, forms, indexing, keys
 from tfrewrite.lift.branching import branch, fail, followed, full_mask, join, leave, taken
 from tfrewrite.lift.masked import dims
 from tfrewrite.lift.state import Cell, Limit, all_of, run
-from tfrewrite.lift.values import UNBOUND, Array, Block, Buffer, Column, Dict, List, Lost, Set, Variable, data_of
+from tfrewrite.lift.values import (
+    UNBOUND,
+    Array,
+    Block,
+    Buffer,
+    Column,
+    Dict,
+    Kind,
+    List,
+    Lost,
+    Maybe,
+    Placed,
+    Set,
+    Variable,
+    data_of,
+)
 
-_MAX_TRIES = 8
+_MAX_TRIES = 14
 #: How many passes of a `while` loop can append to a list.
 MAX_APPENDING_PASSES = 4096
 _TEMPORARY = Lost("it is made anew in each pass")
@@ -54,6 +70,8 @@ class GraphLoop:
         self._exits: list[tuple[str, Any]] = []
         self._forms: dict[Cell, Any] = {}
         self._growth: dict[List, _Growth] = {}
+        #: How the loop differs from the unrolled one, if it does.
+        self._difference: str | None = None
         self._entry = run().path()
 
     def run(self, exact: bool = False) -> None:
@@ -73,6 +91,10 @@ class GraphLoop:
             raise Limit("the loop never ends")
         if exact and any(isinstance(form, Lost) and cell in self._liveness.later for cell, form in self._forms.items()):
             raise Decline("a variable is lost")
+        if self._difference and exact:
+            raise Decline(self._difference)
+        if self._difference:
+            note(self._difference, matters=True)
         self._install(iter(tensors[2:]), finished=True)
         if self._growth and self._stop is None:
             limit = f"a `while` loop that appends to a list makes more than {MAX_APPENDING_PASSES - 1:,} passes"
@@ -91,7 +113,7 @@ class GraphLoop:
         shapes = [tf.TensorShape([])] * 2
         for cell, form in self._forms.items():
             example = lambda cell=cell: _value(cell, self._example[cell])
-            initial += forms.packed(_value(cell, cell.get()), form, None, example)
+            initial += forms.packed(_value(cell, self._entry.store[cell]), form, None, example)
             shapes += forms.specs(form)
         for cell, growth in self._growth.items():
             buffers = self._buffers(cell, growth)
@@ -139,6 +161,7 @@ class GraphLoop:
         high = None if self._stop is None or self._room is None else self._room - 1
         after = self._one_pass(bounds.declare(position, self._start, high))
         added = self._survey(before, after)
+        self._difference = self._lost_sharing(before, after)
         status = after[self._status]
         outputs = [position + 1, tf.equal(data_of(status), 0)]
         old = iter(tensors)
@@ -185,6 +208,10 @@ class GraphLoop:
                 added[cell] = containers.to_block(items)
                 settled &= self._grows_by(cell, added[cell], in_front=not _extends(new, old))
                 continue
+            if isinstance(cell, Dict) and _layout(initial) != _layout(new):
+                self._make_room(cell, new)
+                settled = False
+                continue
             form = self._form(cell, initial, new)
             # Nothing is built for a temporary, so finding one needs no new try.
             settled &= form == self._forms.get(cell) or cell in self._liveness.dead
@@ -193,13 +220,38 @@ class GraphLoop:
             raise _Unsettled
         return added
 
+    def _make_room(self, cell: Dict, new: dict[Any, Any]) -> None:
+        """Starts the loop with a place for each key that a pass may add."""
+        initial = self._entry.store[cell]
+        if list(new)[: len(initial)] != list(initial) or not any(isinstance(entry, Placed) for entry in new.values()):
+            raise Decline("it adds or removes keys of a dict, which a graph loop can't do")
+        certain = sum(not isinstance(entry, Placed) for entry in new.values())
+        if certain > len(initial):
+            raise Decline("it adds keys to a dict, which a graph loop can't do")
+        self._entry.store[cell] = {**dict.fromkeys(new, keys.ABSENT), **keys.placed(initial, certain)}
+        self._forms.pop(cell, None)
+
+    def _lost_sharing(self, before: dict[Cell, Any], after: dict[Cell, Any]) -> str | None:
+        """The loop carries and collects copies, which is wrong for an array that is changed under another name."""
+        written = {cell for cell in before if isinstance(cell, Buffer) and after[cell] is not before[cell]}
+        carried = [cell for cell, form in self._forms.items() if isinstance(cell, Variable) and form is not _TEMPORARY]
+        kept = [item for cell in self._growth for item in _added(after[cell], before[cell])]
+        if any(_memory(item) & written for item in kept):
+            return "a loop collects an array that it also changes in place; each item keeps the values that it had"
+        for cell in carried:
+            others = set().union(*(_memory(after[other]) for other in carried if other is not cell))
+            shared = _memory(after[cell]) & (others | self._entry.store.keys())
+            if shared & written or (shared and _memory(before[cell]) & written):
+                return (
+                    f"a loop changes an array in place that `{cell.name}` shares with another name, which keeps a copy"
+                )
+        return None
+
     def _form(self, cell: Cell, initial: Any, new: Any) -> Any:
         if cell in self._liveness.dead:
             return _TEMPORARY
         if initial is UNBOUND and cell is not self._result and cell not in self._liveness.later:
             return _TEMPORARY
-        if isinstance(cell, Dict) and list(initial) != list(new):
-            raise Decline("it adds keys to a dict, which a graph loop can't do")
         known = self._forms[cell] if cell in self._forms else forms.form_of(_value(cell, initial))
         form = forms.joined(known, forms.form_of(_value(cell, new)))
         if isinstance(form, Lost) and (cell is self._result or not isinstance(cell, Variable)):
@@ -237,6 +289,16 @@ class GraphLoop:
             cell.set((block, *cell.get()) if growth.in_front else (*cell.get(), block))
 
 
+def _layout(contents: dict[Any, Any]) -> list[tuple[Any, bool]]:
+    return [(key, isinstance(entry, Placed)) for key, entry in contents.items()]
+
+
+def _memory(value: Any) -> set[Cell]:
+    if isinstance(value, Maybe | tuple):
+        return set().union(*map(_memory, [value.value] if isinstance(value, Maybe) else value))
+    return set(value.buffers) if isinstance(value, Array) and value.kind == Kind.NUMPY else set()
+
+
 def _rows(buffer: tf.Tensor) -> tf.Tensor:
     passes, each, *rest = dims(buffer)
     return tf.reshape(buffer, [passes * each, *rest])
@@ -266,5 +328,5 @@ def _value(cell: Cell, contents: Any) -> Any:
 
 def _contents(cell: Cell, value: Any) -> Any:
     if isinstance(cell, Dict):
-        return dict(zip(cell.get(), value))
+        return dict(zip(run().store[cell], value))
     return value.read() if isinstance(cell, Buffer) else value.get() if isinstance(cell, List) else value

@@ -291,7 +291,7 @@ def span_of(item: slice, size: Any, room: Any) -> Span:
     def end(value: Any, default: Any) -> Any:
         if value is None:
             return default
-        position = tf.cast(value, tf.int32)
+        position = _as_int32(value)
         if bounds.interval(value)[0] < 0:
             position = tf.where(position < 0, position + size, position)
         return tf.minimum(tf.maximum(position, low), high)
@@ -306,6 +306,15 @@ def span_of(item: slice, size: Any, room: Any) -> Span:
     if width is not None and width > 0:
         room = min(room, width) if isinstance(room, int) else width
     return Span(first, step, count, room)
+
+
+def _as_int32(end: Any) -> tf.Tensor:
+    """The end of a slice, which may be any distance outside the array."""
+    if not isinstance(end, tf.Tensor):
+        return tf.constant(max(-(2**30), min(int(end), 2**30)))
+    if end.dtype == tf.int64 and bounds.magnitude(end) > 2**31:
+        end = tf.maximum(tf.minimum(end, tf.int32.max), -tf.int32.max)
+    return tf.cast(end, tf.int32)
 
 
 def _leading(value: Data) -> tf.Tensor:

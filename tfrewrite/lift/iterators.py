@@ -11,14 +11,17 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import attributes, calls, containers, loops, operators, subscripts
+from tfrewrite.lift import attributes, bounds, calls, containers, lazy, loops, mixed, numbers, operators, subscripts
 from tfrewrite.lift.branching import branch, fail, natively, select
+from tfrewrite.lift.masked import asarray
+from tfrewrite.lift.state import is_caught
 from tfrewrite.lift.values import (
     UNBOUND,
     Array,
     Items,
     Kind,
     List,
+    Maybe,
     Native,
     Variable,
     data_of,
@@ -35,19 +38,25 @@ _MAX_ONE_BY_ONE = 8
 
 def counted(*given: Any) -> Any:
     """`range`."""
-    numbers = [settled(calls.call(int, number)) for number in given]
-    if all(isinstance(number, int) for number in numbers):
-        return natively(range, *numbers)
-    start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
-    start, stop, step = (n if isinstance(n, int) else tf.cast(n.read(), tf.int32) for n in (start, stop, step))
+    ends = [settled(calls.call(int, number)) for number in given]
+    if all(isinstance(number, int) for number in ends):
+        return natively(range, *ends)
+    start, stop, step = (0, *ends, 1) if len(ends) == 1 else (*ends, 1)[:3]
+    dtype = tf.int32 if sum(map(numbers.magnitude, ends)) <= 2**31 else tf.int64
+    start, stop, step = (n if isinstance(n, int) else tf.cast(n.read(), dtype) for n in (start, stop, step))
+    fail(step == 0, ValueError("the step of a range must not be zero"), rare=True)
     unit = isinstance(step, int) and step == 1
     zero = isinstance(start, int) and start == 0
     distance = stop if zero else stop - start
     if isinstance(step, int):
         count = distance if unit else ((distance if step > 0 else -distance) + abs(step) - 1) // abs(step)
     else:
-        count = -(-distance // step)
-    return Items(tf.maximum(count, 0), lambda i: integer(i if unit and zero else start + i * step))
+        count = -(-distance // tf.where(step == 0, tf.ones_like(step), step))
+    count = tf.maximum(count, 0)
+    if dtype == tf.int64:
+        fail(count > tf.int32.max, Decline("a range has more than 2**31 items"), rare=True)
+    at = lambda i: integer(i if unit and zero else start + (i if isinstance(i, int) else tf.cast(i, dtype)) * step)
+    return Items(tf.cast(count, tf.int32), at)
 
 
 def enumerated(iterable: Any, start: Any = 0) -> Items:
@@ -55,7 +64,7 @@ def enumerated(iterable: Any, start: Any = 0) -> Items:
     number = lambda i: (
         integer(i) if isinstance(start, int) and not start else operators.binary(integer(i), start, name="Add")
     )
-    return Items(items.length, lambda i: (number(i), items.at(i)), items.indexable)
+    return Items(items.length, lambda i: (number(i), items.at(i)), items.indexable, items.lists)
 
 
 def zipped(*iterables: Any, strict: bool = False) -> Items:
@@ -71,7 +80,8 @@ def zipped(*iterables: Any, strict: bool = False) -> Items:
             length = min(known)
     for other in lengths if strict else ():
         fail(other != length, ValueError("zip() has arguments of different lengths"))
-    return Items(length, lambda i: tuple(part.at(i) for part in parts), all(part.indexable for part in parts))
+    lists = tuple(held for part in parts for held in part.lists)
+    return Items(length, lambda i: tuple(part.at(i) for part in parts), all(part.indexable for part in parts), lists)
 
 
 def backwards(sequence: Any) -> Items:
@@ -113,10 +123,10 @@ def runs(iterable: Any, key: Any = None) -> Items:
     changes = calls.call(np.not_equal, array, calls.call(np.roll, array, 1))
     is_first = calls.call(np.equal, calls.call(np.arange, count), 0)
     starts = calls.call(np.flatnonzero, calls.call(np.logical_or, changes, is_first))
-    bounds = containers.items(calls.call(np.append, starts, count))
+    edges = containers.items(calls.call(np.append, starts, count))
 
     def at(i: Any) -> tuple[Any, List]:
-        return subscripts.get(keys, bounds.at(i)), subscripts.get(values, slice(bounds.at(i), bounds.at(i + 1)))
+        return subscripts.get(keys, edges.at(i)), subscripts.get(values, slice(edges.at(i), edges.at(i + 1)))
 
     return Items(containers.items(starts).length, at)
 
@@ -126,7 +136,7 @@ def accumulated(iterable: Any, func: Any = operator.add) -> List:
     result = List([subscripts.get(values, 0)])
 
     def step(total: Any, item: Any) -> Any:
-        total = calls.call(func, total, item)
+        total = numbers.exact(calls.call(func, total, item))
         result.extend([total])
         return total
 
@@ -135,15 +145,16 @@ def accumulated(iterable: Any, func: Any = operator.add) -> List:
 
 
 def first(iterable: Any, default: Any = UNBOUND) -> Any:
-    """`next`, of a generator that is used only once."""
-    if not isinstance(iterable, List) or iterable.frozen or vars(iterable).get("started"):
-        raise Decline("only the first item of a generator expression can be taken with next()")
-    vars(iterable)["started"] = True
-    empty = operators.truth(operators.unary(iterable, name="Not"))
+    """`next`."""
+    if not lazy.is_iterator(iterable):
+        raise Decline("next() can take items only from a generator, map, zip or the like that the callback makes")
+    rest = lazy.rest(iterable)
+    empty = operators.truth(operators.unary(List(rest.get()), name="Not"))
     if default is UNBOUND:
         fail(empty, StopIteration())
-        return subscripts.get(iterable, 0)
-    return branch(empty, lambda: default, lambda: subscripts.get(iterable, 0))
+    item = branch(empty is True or default is not UNBOUND and empty, lambda: default, lambda: subscripts.get(rest, 0))
+    lazy.advance(iterable)
+    return item
 
 
 def reduced(function: Any, iterable: Any, initial: Any = UNBOUND) -> Any:
@@ -162,19 +173,31 @@ def total(iterable: Any, start: Any = 0) -> Any:
         for value in containers.unpacked(values):
             start = operators.binary(start, value, name="Add")
         return start
+    if values.sparse and containers.changes_types(values.get()):
+        return reduced(operator.add, values, start)
+    containers.note_promotion(values.get())
     array = _stacked(values)
     if array.kind == Kind.TENSOR:
         rows = array.read() if isinstance(array.read(), tf.Tensor) else array.read().filled(0)
         return operators.binary(start, Array(tf.reduce_sum(rows, 0), Kind.TENSOR), name="Add")
-    found = calls.call(np.sum, Array(array.read()), axis=0)
-    return operators.binary(start, wrap(data_of(found), array.kind if array.rank == 1 else Kind.NUMPY), name="Add")
+    # Unlike np.sum, it adds in the items' own dtype.
+    dtype = array.dtype.as_numpy_dtype if array.dtype.is_integer and type(start) is int else None
+    found = calls.call(np.sum, Array(array.read()), axis=0, dtype=dtype)
+    found = wrap(data_of(found), array.kind if array.rank == 1 else Kind.NUMPY)
+    if mixed.type_of(found) == (tf.int64, Kind.PYTHON) and bounds.magnitude(found.read()) >= numbers.INT64:
+        near = calls.call(np.sum, Array(array.read()), dtype=np.float64)
+        found = numbers.Big(found.read(), near.read(), 4 * numbers.INT64)
+    if array.kind == Kind.NUMPY and array.rank == 1 and is_caught(ZeroDivisionError):
+        # The sum of nothing is a Python number.
+        return branch(operators.truth(values), lambda: operators.binary(start, found, name="Add"), lambda: start)
+    return operators.binary(start, found, name="Add")
 
 
 def truths(function: Any, iterable: Any) -> Any:
     """`all` and `any`."""
     values = List(containers.entries(iterable))
-    if values.static:
-        values = List([calls.call(bool, value) for value in values.get()])
+    if values.static or values.sparse:
+        values = List(_each(functools.partial(calls.call, bool), entry) for entry in values.get())
     return calls.call(bool, calls.call(function, values))
 
 
@@ -185,6 +208,8 @@ def extreme(better: str, *given: Any, key: Any = None, default: Any = UNBOUND) -
     if default is not UNBOUND:
         return branch(empty, lambda: default, lambda: extreme(better, values, key=key))
     fail(empty, ValueError("max() or min() of an empty sequence"))
+    if values.sparse and not all(mixed.is_number(x) for x in tf.nest.flatten(_present(values))):
+        return _extreme_by_loop(better, values, key)
     keys = values if key is None else mapped(key, values)
     if calls.is_constant_value(keys):
         plain = calls.to_python(keys)
@@ -192,13 +217,20 @@ def extreme(better: str, *given: Any, key: Any = None, default: Any = UNBOUND) -
     if _one_by_one(keys):
         best, best_key = values.get()[0], keys.get()[0]
         for value, other in zip(values.get()[1:], keys.get()[1:]):
-            if key is None and all(_is_whole(x) for x in (value, best)):
-                # Spelled this way, the result's bounds can be read from the graph.
-                pair = calls.call(np.maximum if better == "Gt" else np.minimum, best, value)
-                best = best_key = wrap(data_of(pair), min(max(kind_of(best), kind_of(value)), Kind.NUMPY))
+            whole = key is None and all(map(_is_whole, (value, best)))
+            # Spelled this way, the result's bounds can be read from the graph.
+            pair = whole and calls.call(np.maximum if better == "Gt" else np.minimum, *map(_as_int64, (best, value)))
+            if whole and len({*mixed.sides_of(best), *mixed.sides_of(value)}) == 1:
+                dtype, kind = mixed.type_of(best)
+                best = best_key = wrap(asarray(data_of(pair), dtype), kind)
                 continue
             test = operators.truth(operators.compare(other, best_key, name=better))
-            best, best_key = branch(test, lambda new=(value, other): new, lambda old=(best, best_key): old)  # type: ignore[misc]
+            if key is None:
+                best = best_key = branch(test, lambda new=value: new, lambda old=best: old)  # type: ignore[misc]
+            else:
+                best, best_key = branch(test, lambda new=(value, other): new, lambda old=(best, best_key): old)  # type: ignore[misc]
+            if whole and isinstance(best, mixed.Mixed):
+                best = best_key = mixed.Mixed(best.sides, data_of(pair))
         return best
     array = Array(_stacked(keys).read())
     if array.rank != 1:
@@ -216,9 +248,31 @@ def extreme(better: str, *given: Any, key: Any = None, default: Any = UNBOUND) -
     )
 
 
-def in_order(iterable: Any, *, key: Any = None, reverse: bool = False) -> List:
+def _extreme_by_loop(better: str, values: List, key: Any) -> Any:
+    """For items that no tensor holds, such as the keys of a dict."""
+    best, best_key, found = Variable("best"), Variable("key"), Variable("found", False)
+
+    def consider(value: Any) -> None:
+        own = value if key is None else calls.call(key, value)
+        beats = lambda: calls.call(bool, operators.compare(own, best_key.get(), name=better))
+        wins = operators.truth(branch(operators.truth(found.get()), beats, lambda: True))
+        branch(wins, lambda: (best.set(value), best_key.set(own)) and None)
+        found.set(True)
+
+    loops.for_each(values, consider, loops.Liveness())
+    return best.get()
+
+
+def in_order(iterable: Any, *, key: Any = None, reverse: Any = False) -> List:
     """`sorted`."""
+    if isinstance(reverse, Array):
+        sides = (functools.partial(in_order, iterable, key=key, reverse=side) for side in (True, False))
+        return branch(operators.truth(reverse), *sides)
     values = List(containers.entries(iterable))
+    if key is None and (values.static or values.sparse) and (names := _names(_present(values))) is not None:
+        return List(
+            values.get()[i] for i in natively(sorted, range(len(names)), key=names.__getitem__, reverse=reverse)
+        )
     keys = values if key is None else mapped(key, values)
     if calls.is_constant_value(keys):
         plain = calls.to_python(keys)
@@ -260,12 +314,36 @@ def vectorized(pyfunc: Any, otypes: Any = None) -> Native:
     return Native(apply)
 
 
+def _present(values: List) -> list[Any]:
+    return [entry.value if isinstance(entry, Maybe) else entry for entry in values.get()]
+
+
+def _each(function: Any, entry: Any) -> Any:
+    return Maybe(entry.present, function(entry.value)) if isinstance(entry, Maybe) else function(entry)
+
+
+def _names(items: list[Any]) -> list[Any] | None:
+    """Constants that decide the items' order: the items themselves, or as for a dict's items, their first parts."""
+    if all(map(containers.is_key, items)):
+        return items
+    if not all(isinstance(item, tuple) and len(item) == 2 and containers.is_key(item[0]) for item in items):
+        return None
+    values = dict(items)
+    return [name for name, _ in items] if all(values[name] is value for name, value in items) else None
+
+
 def _is_whole(value: Any) -> bool:
-    return is_numeric(value) and static_shape(data_of(value)) == () and tf.as_dtype(data_of(value).dtype).is_integer
+    plain = mixed.is_number(value) and kind_of(value) != Kind.TENSOR and not isinstance(value, numbers.Big)
+    return plain and all(dtype.is_integer and dtype != tf.uint64 for dtype, _ in mixed.sides_of(value))
+
+
+def _as_int64(number: Any) -> Array:
+    return Array(asarray(data_of(number), tf.int64))
 
 
 def _one_by_one(values: List) -> bool:
-    return values.static and (len(values.get()) <= _MAX_ONE_BY_ONE or calls.is_constant_value(values))
+    few = len(values.get()) <= _MAX_ONE_BY_ONE
+    return values.static and (few or calls.is_constant_value(values) or containers.changes_types(values.get()))
 
 
 def _stacked(values: List) -> Array:

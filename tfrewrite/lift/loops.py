@@ -9,11 +9,11 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import containers
-from tfrewrite.lift.branching import branch, catching, for_each_choice, leave
+from tfrewrite.lift import containers, lazy, operators, subscripts, tables
+from tfrewrite.lift.branching import branch, catching, fail, for_each_choice, leave
 from tfrewrite.lift.graph_loop import GraphLoop, Liveness
 from tfrewrite.lift.state import Limit, run
-from tfrewrite.lift.values import Items
+from tfrewrite.lift.values import Dict, Items, List, Maybe, Variable, is_numeric
 
 __all__ = ["Liveness", "for_each", "repeat"]
 
@@ -23,23 +23,72 @@ MAX_UNROLLED = 4
 MAX_UNROLLED_AT_NEED = 256
 
 
+class _Resized(BaseException):
+    """The body of a loop changes the length of the list that the loop runs over."""
+
+
 @for_each_choice
 def for_each(
     iterable: Any, body: Callable[[Any], None], liveness: Liveness, otherwise: Callable[[], None] = lambda: None
 ) -> None:
-    items = containers.items(iterable)
+    state = run()
+    start, since = state.path(), len(state.exits)
+    listed = tables.part(iterable, 0) if isinstance(iterable, Dict) else iterable
+    one_by_one = _one_by_one(listed)
+    items = Items(len(listed.get()), listed.get().__getitem__, False) if one_by_one else containers.items(listed)
+    lists = {held: held.get() for held in ((listed,) if one_by_one else items.lists)}
+
+    def with_item(item: Any) -> None:
+        if isinstance(item, Maybe):
+            return branch(item.present, lambda: body(item.value))
+        return body(item)
 
     def one_pass(position: Any) -> None:
-        catching("continue", lambda: body(items.at(position)))
+        catching("continue", lambda: with_item(items.at(position)))
+        lazy.watch(iterable)
+        for held in (held for held, entries in lists.items() if held.get() is not entries):
+            same = operators.truth(operators.compare(*map(containers.length, (held, List(lists[held]))), name="Eq"))
+            if same is not True and held is iterable:
+                raise _Resized(iterable)
+            fail(~same if isinstance(same, tf.Tensor) else not same, Decline("a loop resizes its own list"), rare=True)
 
     def whole() -> None:
         if isinstance(items.length, int):
             _counted(items, one_pass, liveness)
         else:
             GraphLoop(one_pass, liveness, 0, items.length).run()
+        lazy.exhausted(iterable)
         otherwise()
 
-    catching("break", whole)
+    try:
+        catching("break", whole)
+    except _Resized as resized:
+        if resized.args[0] is not iterable:
+            raise
+        state.resume(start)
+        del state.exits[since:]
+        _by_position(iterable, body, liveness, otherwise)
+
+
+def _one_by_one(values: Any) -> bool:
+    """Whether it is a list in which some items may be missing, and which no tensor should hold."""
+    if not isinstance(values, List) or not values.sparse:
+        return False
+    leaves = tf.nest.flatten([entry.value if isinstance(entry, Maybe) else entry for entry in values.get()])
+    return not all(map(is_numeric, leaves)) or containers.changes_types(values.get())
+
+
+def _by_position(values: List, body: Callable[[Any], None], liveness: Liveness, otherwise: Callable[[], None]) -> None:
+    """As Python does it: for as long as the list has an item at the next position."""
+    position = Variable("position", 0)
+
+    def one_pass() -> None:
+        item = subscripts.get(values, position.get())
+        position.set(operators.binary(position.get(), 1, name="Add"))
+        body(item)
+
+    more = lambda: operators.truth(operators.compare(position.get(), containers.length(values), name="Lt"))
+    repeat(more, one_pass, liveness, otherwise)
 
 
 def repeat(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -137,10 +138,18 @@ def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
     if any(_rank(x) == rank and x.shape[0] != 1 for x in values):
         values = [x.compacted() if isinstance(x, Masked) else x for x in values]
         picked = [x for x in values if isinstance(x, Masked)]
-        rows = tf.range(dims(picked[0].mask)[0])
-        values = [tf.gather(x, tf.minimum(rows, dims(x)[0] - 1)) if _rank(x) == rank else x for x in values]
+    mask = picked[0].mask
+    long = [x for x in values if isinstance(x, Masked) or (_rank(x) == rank and x.shape[0] != 1)]
+    if any(getattr(x, "mask", None) is not mask for x in long):
+        # One whose length turns out to be 1 is broadcast.
+        rooms = [dims(getattr(x, "mask", x))[0] for x in long]
+        rows = tf.range(max(rooms) if all(isinstance(n, int) for n in rooms) else dims(mask)[0])
+        lengths = {id(x): x.count() if isinstance(x, Masked) else dims(x)[0] for x in long}
+        mask = Masked.prefix(rows, functools.reduce(lambda a, b: tf.where(a == 1, b, a), lengths.values())).mask
+        spread = lambda x: tf.gather(getattr(x, "values", x), tf.maximum(tf.minimum(rows, lengths[id(x)] - 1), 0))
+        values = [spread(x) if id(x) in lengths else x for x in values]
     result = function(*(x.values if isinstance(x, Masked) else x for x in values))
-    return tf.nest.map_structure(lambda y: Masked(y, picked[0].mask), result)
+    return tf.nest.map_structure(lambda y: Masked(y, mask), result)
 
 
 def asarray(value: Any, dtype: Any = None) -> Any:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import calls, containers, operators, subscripts, tables
-from tfrewrite.lift.branching import branch, fail, natively
+from tfrewrite.lift import calls, containers, keys, operators, subscripts, tables
+from tfrewrite.lift.branching import branch, fail, natively, throw
 from tfrewrite.lift.values import Dict, List, Native, Set, describe, settled
 
 OF_TUPLES = ("index", "count")
@@ -62,6 +62,8 @@ def _remove(target: List, item: Any) -> None:
 
 
 def _add(target: Set, item: Any) -> None:
+    if calls.is_constant_value((target, item)):
+        return target.set(_union(target, (item,)).get())
     branch(operators.truth(containers.contains(target, item)), lambda: None, lambda: target.extend([item]))
 
 
@@ -79,15 +81,14 @@ def _union(target: Set, *others: Any) -> Set:
 
 
 def _setdefault(mapping: Dict, key: Any, default: Any = None) -> Any:
-    if containers.key(key) not in mapping.get():
-        mapping.put(containers.key(key), default)
-    return subscripts.look_up(mapping, key)
+    key = containers.key(key)
+    return keys.get(mapping, key, lambda: keys.put_default(mapping, key, default))
 
 
 def _pop_key(mapping: Dict, key: Any, *default: Any) -> Any:
-    contents = dict(mapping.get())
-    value = natively(contents.pop, containers.key(key), *default)
-    mapping.set(contents)
+    key = containers.key(key)
+    value = keys.get(mapping, key, lambda: default[0] if default else throw(KeyError(key)))
+    branch(keys.has(mapping, key), lambda: keys.remove(mapping, key))
     return value
 
 
@@ -117,13 +118,13 @@ _OF_SETS: dict[str, Any] = {
     "update": lambda target, *others: target.set(_union(target, *others).get()),
 }
 _OF_DICTS: dict[str, Any] = {
-    "copy": lambda mapping: Dict(mapping.get()),
+    "copy": lambda mapping: tables.copied(mapping),
     "get": lambda mapping, key, default=None: subscripts.look_up(mapping, key, default),
     "items": lambda mapping: tables.pairs(mapping),
     "keys": lambda mapping: tables.part(mapping, 0),
     "most_common": lambda mapping, n=None: tables.most_common(mapping, n),
     "pop": _pop_key,
     "setdefault": _setdefault,
-    "update": lambda mapping, *args, **more: mapping.set({**mapping.get(), **calls.call(dict, *args, **more).get()}),
+    "update": lambda mapping, /, *args, **more: tables.update(mapping, *args, **more),
     "values": lambda mapping: tables.part(mapping, 1),
 }

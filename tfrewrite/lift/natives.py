@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import copy
 import functools
 import inspect
@@ -17,8 +18,21 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import attributes, calls, containers, iterators, operators, statements, subscripts, tables, text
-from tfrewrite.lift.branching import catching, fail, natively, throw
+from tfrewrite.lift import (
+    attributes,
+    calls,
+    containers,
+    float_errors,
+    iterators,
+    mixed,
+    numbers,
+    operators,
+    statements,
+    subscripts,
+    tables,
+    text,
+)
+from tfrewrite.lift.branching import catching, fail, for_each_choice, natively, throw
 from tfrewrite.lift.context import raises
 from tfrewrite.lift.state import run
 from tfrewrite.lift.values import (
@@ -28,12 +42,16 @@ from tfrewrite.lift.values import (
     Instance,
     Kind,
     List,
+    Maybe,
     Native,
+    NoAxes,
     Set,
     Shape,
     StandIn,
+    Tuple,
     data_of,
     is_numeric,
+    rebuilt,
     wrap,
 )
 
@@ -41,7 +59,8 @@ from tfrewrite.lift.values import (
 def find(function: Any) -> Native | None:
     found = table().get(id(function))
     if found is None and isinstance(function, type) and issubclass(function, np.number | np.bool_):
-        return Native(lambda value=0: calls.call(np.array, value, function))
+        number = numbers.inexact if issubclass(function, np.inexact) else numbers.exact
+        return Native(mixed.for_each_side(lambda value=0: calls.call(np.array, number(value), function)))
     if found is None and getattr(function, "__name__", "") in _OF_GENERATORS and _is_generator(function):
         return Native(functools.partial(_OF_GENERATORS[function.__name__], function.__self__), function.__name__)
     return found and Native(found[1], getattr(function, "__name__", "it"))
@@ -56,8 +75,10 @@ def call(native: Native, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
 
 def type_of(value: Any) -> type:
+    if isinstance(value, Tuple):
+        return tuple
     if isinstance(value, Array):
-        if value.kind == Kind.TENSOR or value.rank != 0:
+        if value.kind == Kind.TENSOR or value.rank != 0 or isinstance(value, NoAxes):
             return tf.Tensor if value.kind == Kind.TENSOR else np.ndarray
         if value.dtype == tf.string:
             return str if value.kind == Kind.PYTHON else bytes
@@ -68,14 +89,21 @@ def type_of(value: Any) -> type:
     return value.of if isinstance(value, Instance) else type(value.value if isinstance(value, StandIn) else value)
 
 
-def _number(kind: type, dtype: Any) -> Callable[..., Any]:
+def _number(kind: type) -> Callable[..., Any]:
+    @mixed.for_each_side
     def convert(value: Any = 0) -> Any:
         if calls.is_constant_value(value):
             return natively(kind, calls.to_python(value))
-        if not isinstance(value, Array):
+        if isinstance(value, List | Dict | tuple):
             throw(TypeError(f"{kind.__name__}() needs a number"))
+        if not isinstance(value, Array):
+            return calls.call(attributes.get(value, f"__{kind.__name__}__"))
+        if isinstance(value, numbers.Big):
+            return value if kind is int else numbers.inexact(value)
         single = value if value.rank == 0 else calls.call(np.reshape, value, ())
-        return wrap(data_of(calls.call(np.asarray, single, dtype)), Kind.PYTHON)
+        if kind is int:
+            return numbers.whole(single)
+        return wrap(data_of(calls.call(np.asarray, single, np.float64)), Kind.PYTHON)
 
     return convert
 
@@ -83,9 +111,13 @@ def _number(kind: type, dtype: Any) -> Callable[..., Any]:
 def _like_argument(function: Any, python: Any) -> Callable[..., Any]:
     """A builtin that gives a Python number for a Python number, and an array for an array."""
 
+    @mixed.for_each_side
     def apply(value: Any, *rest: Any) -> Any:
         if isinstance(value, NUMBERS):
             return natively(python, value, *rest)
+        if isinstance(value, Instance):
+            return calls.call(attributes.get(value, f"__{python.__name__}__"), *rest)
+        value = calls.call(int, value) if type_of(value) is bool else value
         result = calls.call(function, value, *rest)
         return wrap(data_of(result), Kind.PYTHON) if type_of(value) in (int, float) else result
 
@@ -96,7 +128,10 @@ def _abs(value: Any) -> Any:
     return calls.call(tf.abs, value) if type_of(value) is tf.Tensor else _like_argument(np.abs, abs)(value)
 
 
+@mixed.for_each_side
 def _round(number: Any, ndigits: Any = None) -> Any:
+    if isinstance(number, Array) and type_of(number) is float and isinstance(ndigits, int) and 0 < ndigits < 12:
+        return numbers.rounded(number, ndigits)
     rounded = _like_argument(np.round, round)(number, ndigits or 0)
     return calls.call(int, rounded) if ndigits is None else rounded
 
@@ -135,16 +170,33 @@ def _defaultdict(factory: Any = None) -> Dict:
 
 def _tuple(given: Any = ()) -> Any:
     known = isinstance(containers.length(given), int)
-    return tuple(containers.unpacked(given)) if known else List(containers.entries(given))
+    return tuple(containers.unpacked(given)) if known else Tuple(containers.entries(given))
 
 
-def _copy(value: Any, *, deep: bool) -> Any:
-    part = (lambda item: _copy(item, deep=True)) if deep else (lambda item: item)
-    if isinstance(value, Array):
-        return Array(value.read(), value.kind)
-    if isinstance(value, Dict):
-        return Dict({key: part(item) for key, item in value.get().items()})
-    return type(value)(map(part, value.get())) if isinstance(value, List) else value
+def _copy(value: Any, copies: dict[int, Any] | None) -> Any:
+    """With `copies`, the ones made so far, a deep copy: what was shared inside the original is shared inside it."""
+    if copies is not None and id(value) in copies:
+        return copies[id(value)]
+    part = (lambda item: item) if copies is None else (lambda item: for_each_choice(_copy)(item, copies))
+    copy = value
+    if isinstance(value, Array) and (value.rank != 0 or isinstance(value, NoAxes)):
+        copy = (NoAxes if value.rank == 0 else Array)(value.read(), value.kind)
+    elif isinstance(value, Dict):
+        copy = tables.copied(value)
+        copy.set({key: part(item) for key, item in Dict.contents(value).items()})
+    elif isinstance(value, List):
+        copy = type(value)(map(part, value.get()))
+    elif isinstance(value, Maybe):
+        copy = Maybe(value.present, part(value.value))
+    elif isinstance(value, tuple) and not isinstance(value, Shape):
+        copy = rebuilt(value, map(part, value))
+    elif isinstance(value, Instance):
+        if any(hasattr(value.of, name) for name in ("__copy__", "__deepcopy__", "__setstate__")):
+            raise Decline("a class's own way to copy itself can't be translated")
+        copy = Instance(value.of, _copy(value.attributes, copies))
+    if copies is not None:
+        copies[id(value)] = copy
+    return copy
 
 
 def _of_array(function: Callable[[Array], Any]) -> Callable[..., Any]:
@@ -160,13 +212,17 @@ def _size(value: Any, axis: Any = None) -> Any:
 
 
 def _partial(function: Any, *first: Any, **given: Any) -> Native:
-    return Native(lambda *args, **kwargs: calls.call(function, *first, *args, **{**given, **kwargs}))
+    return Native(
+        lambda *args, **kwargs: calls.call(function, *first, *args, **{**given, **kwargs}),
+        passes_on=not calls.is_library_call(function),
+    )
 
 
 def _itemgetter(key: Any) -> Native:
     return Native(lambda container: subscripts.get(container, key))
 
 
+@mixed.for_each_side
 def _isinstance(value: Any, kinds: Any) -> bool:
     return natively(issubclass, tuple if isinstance(value, Shape) else type_of(value), kinds)
 
@@ -202,11 +258,11 @@ def table() -> dict[int, tuple[Any, Callable[..., Any]]]:
         callable: lambda value: callable(value) or isinstance(value, Native | statements.Closure),
         dict: _dict,
         divmod: lambda a, b: (operators.binary(a, b, name="FloorDiv"), operators.binary(a, b, name="Mod")),
-        float: _number(float, np.float64),
+        float: _number(float),
         frozenset: lambda given=(): containers.to_set(given),
         getattr: _getattr,
         hasattr: _hasattr,
-        int: _number(int, np.int64),
+        int: _number(int),
         isinstance: _isinstance,
         len: lambda value: (
             calls.call(attributes.get(value, "__len__"))
@@ -223,7 +279,7 @@ def table() -> dict[int, tuple[Any, Callable[..., Any]]]:
         ),
         super: lambda after, instance: attributes.Super(after, instance),
         tuple: _tuple,
-        type: type_of,
+        type: mixed.for_each_side(type_of),
         collections.defaultdict: _defaultdict,
         collections.OrderedDict: _dict,
         collections.Counter: tables.counter,
@@ -231,8 +287,8 @@ def table() -> dict[int, tuple[Any, Callable[..., Any]]]:
         itertools.groupby: iterators.runs,
         itertools.accumulate: iterators.accumulated,
         np.iscomplexobj: _of_array(lambda array: array.dtype.is_complex),
-        copy.copy: functools.partial(_copy, deep=False),
-        copy.deepcopy: functools.partial(_copy, deep=True),
+        copy.copy: lambda x: _copy(x, None),
+        copy.deepcopy: lambda x: _copy(x, {}),
         functools.partial: _partial,
         operator.itemgetter: _itemgetter,
         np.shape: _of_array(attributes.shape),
@@ -244,7 +300,8 @@ def table() -> dict[int, tuple[Any, Callable[..., Any]]]:
         np.isscalar: lambda value: not issubclass(type_of(value), np.ndarray | tf.Tensor | list | tuple | dict),
         tf.is_tensor: lambda value: type_of(value) is tf.Tensor,
         tf.executing_eagerly: lambda: True,
-        **dict.fromkeys(statements.HARMLESS_CONTEXTS, lambda *args, **kwargs: statements.HARMLESS),
+        **dict.fromkeys((contextlib.nullcontext, tf.device, tf.name_scope), lambda *_, **__: float_errors.Context()),
+        **float_errors.NATIVES,
         all: functools.partial(iterators.truths, np.all),
         any: functools.partial(iterators.truths, np.any),
         enumerate: iterators.enumerated,

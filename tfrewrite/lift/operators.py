@@ -10,10 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import attributes, calls, containers, tables, text
+from tfrewrite.lift import attributes, calls, containers, float_errors, lazy, mixed, numbers, tables, text
 from tfrewrite.lift.branching import checked, fail, for_each_choice, natively, throw
-from tfrewrite.lift.masked import Masked, asarray, elementwise
-from tfrewrite.lift.state import known, run
+from tfrewrite.lift.masked import Masked, Padded, asarray, elementwise
+from tfrewrite.lift.state import known
 from tfrewrite.lift.values import (
     PLAIN,
     Array,
@@ -22,9 +22,11 @@ from tfrewrite.lift.values import (
     Items,
     Kind,
     List,
+    NoAxes,
     Set,
     Shape,
     StandIn,
+    Tuple,
     attached,
     data_of,
     describe,
@@ -62,7 +64,7 @@ OPERATORS = {
     "UAdd": ("pos", np.positive),
     "Invert": ("invert", np.invert),
 }
-_ARITHMETIC = frozenset({"Add", "Sub", "Mult", "FloorDiv", "Mod", "Pow", "USub", "UAdd", "Invert"})
+_KEEPING_BOUNDS = ("Add", "Sub", "Mult", "FloorDiv", "Mod")
 _SET_METHODS = {"BitAnd": "intersection", "BitOr": "union", "Sub": "difference", "BitXor": "symmetric_difference"}
 
 
@@ -86,6 +88,11 @@ def binary(left: Any, right: Any, *, name: str) -> Any:
         kind = type(own.value) if isinstance(own, StandIn) else own.of if isinstance(own, Instance) else None
         if kind is not None and getattr(kind, dunder, None) not in (None, getattr(object, dunder, None)):
             return calls.call(attributes.get(own, dunder), other)
+    if name == "NotEq" and any(isinstance(x, Instance) and _defines(x, "__eq__") for x in (left, right)):
+        return unary(binary(left, right, name="Eq"), name="Not")
+    if name in ("Eq", "NotEq") and any(isinstance(value, Dict | Set) for value in (left, right)):
+        same = containers.same_members(left, right)
+        return same if name == "Eq" else unary(same, name="Not")
     if name == "Div" and any(isinstance(value, pathlib.PurePath) for value in (left, right)):
         return calls.call(pathlib.Path, left, right)
     if name in ("BitAnd", "BitOr", "Add", "Sub") and all(getattr(x, "missing", None) == 0 for x in (left, right)):
@@ -111,12 +118,8 @@ def unary(value: Any, *, name: str) -> Any:
 @for_each_choice
 def compare(left: Any, right: Any, *, name: str) -> Any:
     if name in ("Is", "IsNot"):
-        if any(
-            isinstance(a, bool) and isinstance(b, Array) and b.kind == Kind.PYTHON
-            for a, b in ((left, right), (right, left))
-        ):
-            return compare(left, right, name="Eq" if name == "Is" else "NotEq")
-        return (left is right) == (name == "Is")
+        same = _identical(left, right)
+        return same if name == "Is" else unary(same, name="Not")
     if name in ("In", "NotIn"):
         found = containers.contains(right, left)
         return found if name == "In" else unary(found, name="Not")
@@ -127,15 +130,21 @@ def compare(left: Any, right: Any, *, name: str) -> Any:
 
 @for_each_choice
 def in_place(left: Any, right: Any, *, name: str) -> Any:
-    if isinstance(left, List) and not isinstance(left, Set) and name == "Add":
+    if type(left) is List and name == "Add":
         left.extend(containers.entries(right))
         return left
+    if isinstance(left, Instance) and _defines(left, method := f"__i{OPERATORS[name][0]}__"):
+        return calls.call(attributes.get(left, method), right)
     result = binary(left, right, name=name)
-    if isinstance(left, List):
+    if isinstance(left, List) and not isinstance(left, Tuple):
         left.set(result.get())
         return left
-    if not isinstance(left, Array) or left.kind != Kind.NUMPY or not left.rank:
+    if isinstance(left, tables.Table):
+        tables.overwrite(left, result)
+        return left
+    if not isinstance(left, Array) or left.kind != Kind.NUMPY or not (left.rank or isinstance(left, NoAxes)):
         return result
+    result = result if isinstance(result, Array) else Array(data_of(result))
     if (
         not np.can_cast(result.dtype.as_numpy_dtype, left.dtype.as_numpy_dtype, "same_kind")
         and result.kind != Kind.TENSOR
@@ -146,45 +155,84 @@ def in_place(left: Any, right: Any, *, name: str) -> Any:
 
 
 @for_each_choice
+@mixed.for_each_side
+def _identical(left: Any, right: Any) -> Any:
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, Array) and one is not other:
+            if one.either is not None and isinstance(other, Array):
+                return _identical(one.either, other)
+            if one.dtype == tf.bool and one.rank == 0 and isinstance(other, bool | np.bool_ | Array):
+                singletons = one.kind == kind_of(other) != Kind.TENSOR and mixed.type_of(other)[0] == tf.bool
+                return singletons and calls.call(bool, binary(one, other, name="Eq"))
+    return left is right
+
+
+def _defines(value: Any, method: str) -> bool:
+    kind = value.of if isinstance(value, Instance) else type(value.value if isinstance(value, StandIn) else value)
+    return getattr(kind, method, None) not in (None, getattr(object, method, None))
+
+
+@for_each_choice
 def _truth(value: Any) -> Any:
-    if isinstance(value, List | Items) or tables.is_logged(value):
+    if lazy.is_iterator(value):
+        return True
+    if isinstance(value, List | Items | Dict):
         return _truth(containers.length(value))
-    if isinstance(value, Dict):
-        return bool(value.get())
+    if isinstance(value, (*PLAIN, tuple)):
+        return bool(value)
     if not isinstance(value, Array):
-        return bool(value) if isinstance(value, (*PLAIN, tuple)) else True
+        method = next((name for name in ("__bool__", "__len__") if _defines(value, name)), None)
+        return method is None or _truth(calls.call(attributes.get(value, method)))
     data = value.read()
     if is_constant(data):
         return natively(bool, data)
-    if isinstance(data, Masked):
-        data = data.compacted().values[0]
-    if (data.shape.num_elements() or 1) > 1:
-        throw(ValueError("the truth value of an array with more than one element is ambiguous"))
-    data = data if data.shape.rank == 0 else tf.reshape(data, [])
+    ambiguous = ValueError("the truth value of an array of more or less than one element is ambiguous")
+    if value.rank != 0:
+        sizes = (static_shape(data) or ())[isinstance(data, Masked) :]
+        fail(not isinstance(data, Padded) and any(size not in (1, None) for size in sizes), ambiguous)
+        fail(truth(compare(attributes.size(value), 1, name="NotEq")), ambiguous)
+        if value.dtype != tf.string:
+            return calls.call(bool, calls.call(np.any, Array(data)))
+        data = tf.reshape(data, [])
     return Array(data != "" if data.dtype == tf.string else asarray(data, tf.bool), Kind.PYTHON)
 
 
 def _apply(name: str, *operands: Any) -> Any:
+    operands = tuple(mixed.absorbed(operands))
+    result = _apply_to_each(*operands, name=name)
+    whole = lambda x: all(dtype in (tf.int32, tf.int64) for dtype, _ in mixed.sides_of(x))
+    if isinstance(result, mixed.Mixed) and name in _KEEPING_BOUNDS and all(map(whole, (*operands, result))):
+        # As an index or a size it is read as one tensor, whose bounds can be found only if it is computed as one.
+        with float_errors.muted():
+            wide = (Array(asarray(data_of(x), tf.int64)) if isinstance(x, Array) else x for x in operands)
+            return mixed.Mixed(result.sides, data_of(calls.call(OPERATORS[name][1], *wide)))
+    return result
+
+
+@mixed.for_each_side
+def _apply_to_each(*operands: Any, name: str) -> Any:
     method, function = OPERATORS[name]
     python = getattr(operator, f"__{method}__")
     if not any(isinstance(value, Array | StandIn | List | Items) for value in operands):
         if not all(isinstance(value, (*PLAIN, tuple)) for value in operands) and name not in ("Eq", "NotEq"):
             raise Decline(f"an operator on a {' and a '.join(map(describe, operands))} can't be translated")
-        return calls.lifted(natively(python, *operands))
+        numbers_only = all(type(value) in (bool, int, float) for value in operands)
+        if numbers_only and name in numbers.DIVISIONS and operands[1] == 0:
+            # Most often this is the side of a `Mixed` number that a test before has ruled out.
+            fail(True, ZeroDivisionError("division by zero"), rare=True)
+            return python(operands[0], 1)
+        return calls.lifted(float_errors.on_constants(python, *operands))
     if any(value is None for value in operands):
         throw(TypeError("an operand is None"))
+    if all(is_numeric(value) and kind_of(value) == Kind.PYTHON and mixed.is_number(value) for value in operands):
+        return numbers.apply(name, function, *operands)
+    floats = any(mixed.type_of(value)[0].is_floating for value in operands if is_numeric(value))
+    operands = tuple(map(numbers.inexact if floats else numbers.exact, operands))
     if any(kind_of(value) == Kind.TENSOR for value in operands):
         return _on_tensors(python, operands)
-    if not all(is_numeric(value) and kind_of(value) == Kind.PYTHON for value in operands):
-        return calls.call(function, *operands)
-    # Python's own numbers.
-    if name in _ARITHMETIC:
-        operands = tuple(calls.call(int, x) if data_of(x).dtype in (tf.bool, bool) else x for x in operands)
-    if name == "Pow" and isinstance(operands[1], int) and operands[1] < 0:
-        operands = operands[0], float(operands[1])
-    if name in ("Div", "FloorDiv", "Mod") and any(issubclass(ZeroDivisionError, kind) for kind in run().caught):
-        fail(truth(compare(operands[1], 0, name="Eq")), ZeroDivisionError("division by zero"))
-    return wrap(data_of(calls.call(function, *operands)), Kind.PYTHON)
+    result = calls.call(function, *operands)
+    python_only = all(is_numeric(value) and kind_of(value) == Kind.PYTHON for value in operands)
+    return wrap(data_of(result), Kind.PYTHON) if python_only else result
 
 
 def _on_tensors(python: Any, operands: tuple[Any, ...]) -> Array:
@@ -207,7 +255,7 @@ def _of_sequences(left: Any, right: Any, name: str) -> Any:
     if name == "Add" and both:
         if isinstance(left, Shape) or isinstance(right, Shape):
             return Shape((*containers.unpacked(left), *containers.unpacked(right)))
-        return left + right if isinstance(left, tuple) else List((*left.get(), *containers.entries(right)))
+        return left + right if isinstance(left, tuple) else type(left)((*left.get(), *containers.entries(right)))
     if name == "Mult" and not both:
         sequence, times = (left, settled(right)) if isinstance(left, List | tuple) else (right, settled(left))
         if isinstance(times, int):
@@ -217,7 +265,8 @@ def _of_sequences(left: Any, right: Any, name: str) -> Any:
             filled = calls.call(np.full, shape, items[0])
             return calls.call(attributes.get(filled, "tolist")) if len(shape) == 1 else calls.call(list, filled)
     if name in ("Eq", "NotEq"):
-        same = both and _equal_sequences(left, right)
+        kinds = {isinstance(value, tuple | Tuple) for value in (left, right) if not isinstance(value, Shape)}
+        same = both and len(kinds) < 2 and _equal_sequences(left, right)
         return same if name == "Eq" else unary(same, name="Not")
     if both and all(isinstance(value, tuple) and containers.is_key(value) for value in (left, right)):
         return _apply(name, left, right)

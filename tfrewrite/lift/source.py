@@ -74,6 +74,39 @@ def names_in(node: Any) -> list[Any]:
     return [child for child in gast.walk(node) if isinstance(child, gast.Name)]
 
 
+def maybe_unbound(function: Any) -> set[str]:
+    """The variables that some path may read before it has assigned them."""
+    if not hasattr(function, "maybe_unbound"):
+        found: set[str] = set()
+        _assigned(body_of(function), set(parameters(function)), found)
+        others = (node for node in own_nodes(body_of(function)) if isinstance(node, gast.FunctionDef | gast.alias))
+        otherwise_bound = {getattr(node, "asname", None) or node.name.partition(".")[0] for node in others}
+        function.maybe_unbound = (found & local_names(function)) - otherwise_bound - set(parameters(function))
+    return function.maybe_unbound
+
+
+def _assigned(statements: Sequence[Any], sure: set[str], unsure: set[str]) -> set[str] | None:
+    """The names that surely have values after the statements, or None if those never reach their end."""
+    for node in statements:
+        blocks = {name: getattr(node, name, []) for name in ("body", "orelse", "handlers", "finalbody")}
+        if isinstance(node, _SCOPES) or not isinstance(node, gast.stmt | gast.ExceptHandler):
+            continue
+        inner = [part for block in blocks.values() for part in block]
+        head = [child for child in gast.iter_child_nodes(node) if child not in inner]
+        names = [name for name in own_nodes(head) if isinstance(name, gast.Name)]
+        unsure |= {name.id for name in names if _is_read(name) or isinstance(node, gast.AugAssign)} - sure
+        within = sure | {name.id for name in names if isinstance(name.ctx, gast.Store)}
+        ends = [_assigned(blocks["body"] + blocks["orelse"] * isinstance(node, gast.Try), within, unsure)]
+        if isinstance(node, gast.If | gast.For | gast.While):
+            ends.append(_assigned(blocks["orelse"], within if isinstance(node, gast.If) else sure, unsure))
+        ends += [_assigned([handler], sure, unsure) for handler in blocks["handlers"]]
+        reached = [end for end in ends if end is not None]
+        if not reached or isinstance(node, gast.Return | gast.Raise | gast.Break | gast.Continue):
+            return None
+        sure = set.intersection(*reached) | (_assigned(blocks["finalbody"], sure, unsure) or set())
+    return sure
+
+
 def read_after(loop: Any, function: Any) -> set[str]:
     """The variables whose first mention after the loop reads them."""
     first: dict[str, bool] = {}

@@ -12,7 +12,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import attributes, calls, containers, operators, outside, subscripts
+from tfrewrite.lift import attributes, calls, containers, numbers, operators, outside, subscripts
 from tfrewrite.lift.state import run
 from tfrewrite.lift.values import NUMBERS, Dict, List, Native, rebuilt, settled
 
@@ -115,7 +115,7 @@ def _add_operators() -> None:
 
 def _out(value: Any) -> Any:
     """What the function's own bytecode gets to hold."""
-    value = settled(value)
+    value = settled(numbers.exact(value))
     if isinstance(value, tuple) and type(value) is tuple:
         return tuple(map(_out, value))
     return value if value is None or type(value) in (*NUMBERS, str, bytes) else Proxy(value)

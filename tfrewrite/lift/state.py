@@ -57,7 +57,10 @@ class Cell:
             run().store[self] = initial
 
     def get(self) -> Any:
-        return run().store.get(self, self.initial)
+        state = run()
+        if state.cells_read is not None:
+            state.cells_read.add(self)
+        return state.store.get(self, self.initial)
 
     def set(self, value: Any) -> None:
         if self.frozen is not None:
@@ -78,6 +81,18 @@ class Run:
         #: True where an exception would have left the callback, and the names of those exceptions.
         self.failed: Any = None
         self.failures: list[str] = []
+        #: Causes of that which need a note only if some result is not a float.
+        self.rare_failures: list[str] = []
+        #: Notes that apply only if some result is not a scalar.
+        self.notes_on_shapes: list[str] = []
+        #: What `np.errstate` has set; the warning filters that the callback has added, and the facts at their block.
+        self.float_errors: dict[str, str] = {}
+        self.filters: tuple[tuple[str, str, type], ...] = ()
+        self.filters_since: tuple[Fact, ...] = ()
+        #: For the module `lazy`: each iterator by its id, what generators have yielded, and the cells being read.
+        self.iterators: dict[int, Any] = {}
+        self.yields: dict[Cell, list[tuple[Cell, Any]]] = {}
+        self.cells_read: set[Cell] | None = None
         #: What stands for the Python state that was read, by its place or its id.
         self.copies: dict[Any, tuple[Any, Any]] = {}
         self.reads = reads
@@ -120,6 +135,11 @@ _run: contextvars.ContextVar[Run] = contextvars.ContextVar("tfrewrite_run")
 
 def run() -> Run:
     return _run.get()
+
+
+def is_caught(kind: type[BaseException]) -> bool:
+    """Whether an enclosing `try` catches it."""
+    return any(issubclass(kind, handled) for handled in run().caught)
 
 
 def all_of(facts: tuple[Fact, ...]) -> tf.Tensor:

@@ -3,29 +3,39 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import importlib
 import inspect
 import os
-import warnings
 from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
 from typing import Any
 
 import gast
-import numpy as np
 import tensorflow as tf
 
+from tfrewrite.engine.rule import note
 from tfrewrite.errors import Bug, Decline, as_bug, gist, is_bug
-from tfrewrite.lift import attributes, calls, containers, coverage, expressions, loops, operators, source, subscripts
+from tfrewrite.lift import (
+    attributes,
+    calls,
+    containers,
+    coverage,
+    expressions,
+    float_errors,
+    lazy,
+    loops,
+    numbers,
+    operators,
+    source,
+    subscripts,
+)
 from tfrewrite.lift.branching import branch, catching, fail, followed, join, leave, natively, taken, throw
 from tfrewrite.lift.frames import Closure, Frame
 from tfrewrite.lift.packages import is_installed
 from tfrewrite.lift.state import MAX_CALL_DEPTH, Limit, Refusal, run
-from tfrewrite.lift.values import UNBOUND, Dict, List, StandIn
-
-#: What entering one of the context managers that change no value gives.
-HARMLESS = object()
-HARMLESS_CONTEXTS = (np.errstate, warnings.catch_warnings, contextlib.nullcontext, tf.device, tf.name_scope)
+from tfrewrite.lift.values import UNBOUND, Dict, List, StandIn, Variable
 
 
 class _LocatedLimit(Refusal, Limit):
@@ -58,6 +68,8 @@ def call_closure(function: Closure, args: Sequence[Any], kwargs: dict[str, Any])
     frame = Frame(source.local_names(node), function.outer, node, function.file)
     for name, value in _bound(function, args, kwargs).items():
         frame.store(name, value)
+    for name in sorted(source.maybe_unbound(node)):
+        frame.variables[name].bound = Variable(f"{name} is bound", False)
     if any(isinstance(part, gast.Yield | gast.YieldFrom) for part in source.own_nodes(source.body_of(node))):
         frame.yielded = List()
     state.depth += 1
@@ -65,8 +77,8 @@ def call_closure(function: Closure, args: Sequence[Any], kwargs: dict[str, Any])
         if isinstance(node, gast.Lambda):
             with located(node, frame):
                 return expressions.evaluate(node.body, frame)
-        result = catching("return", lambda: block(node.body, frame))
-        return result if frame.yielded is None else frame.yielded
+        body = lambda: catching("return", lambda: block(node.body, frame))
+        return body() if frame.yielded is None else lazy.generated(frame.yielded, body)
     finally:
         state.depth -= 1
 
@@ -83,14 +95,17 @@ def block(nodes: Sequence[Any], frame: Frame) -> None:
 def assign(target: Any, value: Any, frame: Frame) -> None:
     if isinstance(target, gast.Name):
         frame.store(target.id, value)
+        if bound := getattr(frame.variable(target.id), "bound", None):
+            bound.set(value is not UNBOUND)
     elif isinstance(target, gast.Subscript):
         subscripts.put(expressions.evaluate(target.value, frame), expressions.evaluate(target.slice, frame), value)
     elif isinstance(target, gast.Attribute):
         attributes.put(expressions.evaluate(target.value, frame), target.attr, value, label=source.text(target))
     else:
         star = next((i for i, part in enumerate(target.elts) if isinstance(part, gast.Starred)), None)
+        value = containers.in_own_order(lazy.taken(value))
         items = list(containers.unpacked(value, len(target.elts) if star is None else None))
-        if star is not None:
+        if star is not None and len(items) >= len(target.elts) - 1:
             end = len(items) - (len(target.elts) - star - 1)
             items[star:end] = [List(items[star:end])]
         if len(items) != len(target.elts):
@@ -124,9 +139,23 @@ def _bound(function: Closure, args: Sequence[Any], kwargs: dict[str, Any]) -> di
 
 def _assign(node: Any, frame: Frame) -> None:
     if node.value is not None:
-        value = expressions.evaluate(node.value, frame)
-        for target in node.targets if isinstance(node, gast.Assign) else [node.target]:
+        targets = node.targets if isinstance(node, gast.Assign) else [node.target]
+        # Only a variable can hold a `Big` int.
+        parts = node.value.elts if isinstance(node.value, gast.Tuple) else None
+        if (
+            parts
+            and all(_are_names(getattr(target, "elts", [None])) for target in targets)
+            and gast.Starred not in map(type, parts)
+        ):
+            value = tuple(expressions.operand(part, frame) for part in parts)
+        else:
+            value = (expressions.operand if _are_names(targets) else expressions.evaluate)(node.value, frame)
+        for target in targets:
             assign(target, value, frame)
+
+
+def _are_names(nodes: Sequence[Any]) -> bool:
+    return all(isinstance(node, gast.Name) for node in nodes)
 
 
 def _augmented(node: Any, frame: Frame) -> None:
@@ -135,10 +164,10 @@ def _augmented(node: Any, frame: Frame) -> None:
         container, key = expressions.evaluate(target.value, frame), expressions.evaluate(target.slice, frame)
         update = operators.binary if subscripts.is_array(container) else operators.in_place
         old = subscripts.get(container, key)
-        subscripts.put(container, key, update(old, expressions.evaluate(node.value, frame), name=name))
+        subscripts.put(container, key, numbers.exact(update(old, expressions.operand(node.value, frame), name=name)))
     else:
-        old = expressions.evaluate(target, frame)
-        assign(target, operators.in_place(old, expressions.evaluate(node.value, frame), name=name), frame)
+        old = expressions.operand(target, frame)
+        assign(target, operators.in_place(old, lazy.taken(expressions.operand(node.value, frame)), name=name), frame)
 
 
 def _liveness(node: Any, frame: Frame) -> loops.Liveness:
@@ -153,9 +182,12 @@ def _for(node: Any, frame: Frame) -> None:
         assign(node.target, item, frame)
         block(node.body, frame)
 
-    iterable = expressions.evaluate(node.iter, frame)
     each = coverage.marked(body, node, node.body, frame, "the body of this loop")
-    loops.for_each(iterable, each, _liveness(node, frame), lambda: block(node.orelse, frame))
+    liveness, otherwise = _liveness(node, frame), lambda: block(node.orelse, frame)
+    if isinstance(node.iter, gast.GeneratorExp) and len(node.iter.generators) == 1:
+        return expressions.stream(node.iter, frame, each, liveness, otherwise)
+    iterable = containers.in_own_order(lazy.taken(expressions.evaluate(node.iter, frame), whole=False))
+    loops.for_each(iterable, each, liveness, otherwise)
 
 
 def _while(node: Any, frame: Frame) -> None:
@@ -168,7 +200,12 @@ def _try(node: Any, frame: Frame) -> None:
     state = run()
     since = len(state.exits)
     kinds = [BaseException if h.type is None else expressions.evaluate(h.type, frame) for h in node.handlers]
-    paths = _guarded(kinds, lambda: block(node.body, frame))
+    _note_outside_settings(node, kinds)
+    # A `finally` that leaves in its own way drops the exception.
+    swallows = any(
+        isinstance(part, gast.Return | gast.Break | gast.Continue) for part in source.own_nodes(node.finalbody)
+    )
+    paths = _guarded([*kinds, *[BaseException] * swallows], lambda: block(node.body, frame))
     raised = taken(since, "raise")
     ends = []
     for path in paths:
@@ -177,8 +214,13 @@ def _try(node: Any, frame: Frame) -> None:
     for handler, kind in zip(node.handlers, kinds):
         caught = [path for path in raised if isinstance(path.value, kind)]
         raised = [path for path in raised if not isinstance(path.value, kind)]
-        if caught:
-            ends += followed(functools.partial(_handle, handler, caught, frame))
+        # A handler that can look at the exception, or raise it again, is translated for each class.
+        looks = handler.name is not None or any(isinstance(part, gast.Raise) for part in source.own_nodes(handler.body))
+        groups: dict[Any, list[Any]] = {}
+        for path in caught:
+            groups.setdefault(looks and type(path.value), []).append(path)
+        for group in groups.values():
+            ends += followed(functools.partial(_handle, handler, group, frame))
     state.exits += raised
     leaving = taken(since, "return", "break", "continue", "raise") if node.finalbody else []
     for path in leaving:
@@ -186,6 +228,18 @@ def _try(node: Any, frame: Frame) -> None:
         followed(functools.partial(_finally, node, frame, path))
     join(ends)
     block(node.finalbody, frame)
+
+
+def _note_outside_settings(node: Any, kinds: list[Any]) -> None:
+    classes = [kind for kind in tf.nest.flatten(kinds) if isinstance(kind, type)]
+    settings = {part.attr for part in source.own_nodes(node.body) if isinstance(part, gast.Attribute)}
+    own = (
+        run().float_errors
+        or run().filters
+        or settings & {"errstate", "simplefilter", "filterwarnings", "catch_warnings"}
+    )
+    if not own and any(issubclass(kind, FloatingPointError | Warning) for kind in classes):
+        note("np.seterr and warning filters from outside the callback don't make anything in it raise", matters=True)
 
 
 def _finally(node: Any, frame: Frame, path: Any) -> None:
@@ -204,9 +258,9 @@ def _guarded(kinds: list[Any], code: Callable[[], None]) -> list[Any]:
 
 def _handle(handler: Any, caught: list[Any], frame: Frame) -> None:
     error = caught[0].value
-    join(caught)
+    join([dataclasses.replace(path, value=None) for path in caught])
     if handler.name is not None:
-        frame.store(handler.name.id, error)
+        assign(handler.name, error, frame)
     frame.handling.append(error)
     try:
         coverage.marked(lambda: block(handler.body, frame), handler, handler.body, frame, "this `except` handler")()
@@ -219,6 +273,8 @@ def _raise(node: Any, frame: Frame) -> None:
         throw(frame.handling[-1])
     # The message is of no use in a graph, and often formats values that aren't known yet.
     error = expressions.evaluate(node.exc.func if isinstance(node.exc, gast.Call) else node.exc, frame)
+    if isinstance(node.exc, gast.Call) and isinstance(error, Closure | FunctionType):
+        error = expressions.evaluate(node.exc, frame)
     if isinstance(error, type) and issubclass(error, BaseException):
         error = error.__new__(error, f"at line {node.lineno}")
     throw(error if isinstance(error, BaseException) else Exception(f"at line {node.lineno}"))
@@ -230,15 +286,18 @@ def _assert(node: Any, frame: Frame) -> None:
 
 
 def _with(node: Any, frame: Frame) -> None:
-    for item in node.items:
-        manager = expressions.evaluate(item.context_expr, frame)
-        if isinstance(manager, StandIn):
-            manager = calls.call(attributes.get(manager, "__enter__"))
-        elif manager is not HARMLESS:
-            raise Decline("this context manager can't be translated")
-        if item.optional_vars is not None:
-            assign(item.optional_vars, manager, frame)
-    block(node.body, frame)
+    with contextlib.ExitStack() as stack:
+        for item in node.items:
+            manager = expressions.evaluate(item.context_expr, frame)
+            if isinstance(manager, StandIn):
+                value = calls.call(attributes.get(manager, "__enter__"))
+            elif isinstance(manager, float_errors.Context):
+                value = stack.enter_context(float_errors.entered(manager))
+            else:
+                raise Decline("this context manager can't be translated")
+            if item.optional_vars is not None:
+                assign(item.optional_vars, value, frame)
+        block(node.body, frame)
 
 
 def _import(node: Any, frame: Frame) -> None:
@@ -263,7 +322,7 @@ def _define(node: Any, frame: Frame) -> None:
 def _delete(node: Any, frame: Frame) -> None:
     for target in node.targets:
         if isinstance(target, gast.Name):
-            frame.store(target.id, UNBOUND)
+            assign(target, UNBOUND, frame)
         elif isinstance(target, gast.Subscript):
             container = expressions.evaluate(target.value, frame)
             calls.call(attributes.get(container, "pop"), expressions.evaluate(target.slice, frame))

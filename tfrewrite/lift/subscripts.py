@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import attributes, calls, containers, indexing, operators, padded, tables, translated
+from tfrewrite.lift import attributes, calls, containers, indexing, keys, mixed, operators, padded, tables, translated
 from tfrewrite.lift.branching import branch, checked, fail, for_each_choice, natively, select, throw
 from tfrewrite.lift.masked import Masked, Padded, asarray
 from tfrewrite.lift.state import Limit, run
@@ -24,8 +25,10 @@ from tfrewrite.lift.values import (
     Items,
     Kind,
     List,
+    Placed,
     Shape,
     StandIn,
+    Tuple,
     View,
     attached,
     data_of,
@@ -36,6 +39,9 @@ from tfrewrite.lift.values import (
     static_shape,
     wrap,
 )
+
+#: Up to this many numbers of several types, the one that is picked keeps its own type.
+_MAX_PICKED_BY_TYPE = 8
 
 
 def is_array(value: Any) -> bool:
@@ -117,18 +123,23 @@ def look_up(mapping: Dict, key: Any, missing: Any = KeyError) -> Any:
         if tables.takes_log(mapping, key):
             return tables.look_up(mapping, key, missing)
         missing = mapping.missing if missing is KeyError else missing
-    key, contents = settled(key), mapping.get()
+    key = settled(key)
     if not isinstance(key, Array):
-        if containers.key(key) not in contents and missing is KeyError:
-            if mapping.factory is None:
-                throw(KeyError(key))
-            mapping.put(key, calls.call(mapping.factory))
-        return mapping.get().get(key, missing)
-    keys = [k for k in contents if isinstance(k, str | bytes) == (key.dtype == tf.string)]
-    if not keys:
+        key = containers.key(key)
+        if missing is not KeyError:
+            return keys.get(mapping, key, lambda: missing)
+        if mapping.factory is not None:
+            return keys.get(mapping, key, lambda: keys.put_default(mapping, key, calls.call(mapping.factory)))
+        there = keys.has(mapping, key)
+        fail(tf.logical_not(there) if isinstance(there, tf.Tensor) else not there, KeyError(key))
+        entry = mapping.contents()[key]
+        return entry.value if isinstance(entry, Placed) else entry
+    contents = mapping.get()
+    names = [k for k in contents if isinstance(k, str | bytes) == (key.dtype == tf.string)]
+    if not names:
         return throw(KeyError("no key is of that type")) if missing is KeyError else missing
-    hits = asarray(data_of(calls.call(np.equal, List(keys), key)))
-    found = _picked([contents[k] for k in keys], tf.argmax(tf.cast(hits, tf.int32), output_type=tf.int32))
+    hits = asarray(data_of(calls.call(np.equal, List(names), key)))
+    found = _picked([contents[k] for k in names], tf.argmax(tf.cast(hits, tf.int32), output_type=tf.int32))
     if missing is not KeyError:
         return select(tf.reduce_any(hits), found, missing)
     fail(~tf.reduce_any(hits), KeyError("a key that depends on the data"))
@@ -142,8 +153,19 @@ def _of_array(array: Array, key: tuple[Any, ...]) -> Any:
     if static_shape(data) == () or not indexing.is_basic(key):
         return wrap(data)
     write = lambda new: array.write(_assigned(array.read(), key, new))
-    whole = array.contiguous and len(key) < 2 and getattr(key[0] if key else 0, "step", None) is None
+    whole = array.contiguous and _keeps_contiguous(key)
     return View([array], lambda: _indexed(array.read(), key), write, contiguous=whole, data=data)
+
+
+def _keeps_contiguous(key: tuple[Any, ...]) -> bool:
+    """Whether a basic key picks one run of memory: positions, then one plain slice, then whole axes."""
+    parts = list(
+        itertools.dropwhile(lambda k: k is not ... and not isinstance(k, slice), (k for k in key if k is not None))
+    )
+    step = getattr(parts[0], "step", None) if parts else None
+    return (step is None or (isinstance(step, int) and step == 1)) and all(
+        k is ... or indexing.is_all(k) for k in parts[1:]
+    )
 
 
 def _indexed(data: Data, key: tuple[Any, ...]) -> Data:
@@ -212,12 +234,14 @@ def _of_sequence(sequence: Any, key: Any) -> Any:
         if not isinstance(key, slice):
             position = checked(lambda: indexing.get(tf.range(len(known)), _key(key)))
             return _picked(list(known), position)
-    return taken(List(known), key, many=isinstance(key, slice))
+    found = taken(List(known), key, many=isinstance(key, slice))
+    return Tuple(found.get()) if isinstance(key, slice) and isinstance(sequence, tuple | Tuple) else found
 
 
 def taken(sequence: List, key: Any, many: bool = True) -> Any:
     """Indexes a list as if it were an array. With `many`, the result is a list again."""
     block = containers.to_block(sequence.get())
+    containers.note_promotion(sequence.get())
 
     def part(column: Column) -> Data:
         return indexing.get(column.rows if block.mask is None else Masked(column.rows, block.mask), _key(key))
@@ -225,7 +249,7 @@ def taken(sequence: List, key: Any, many: bool = True) -> Any:
     found = checked(lambda: [part(column) for column in tf.nest.flatten(block.columns)])
     kinds = [column.kind for column in tf.nest.flatten(block.columns)]
     if not many:
-        return tf.nest.pack_sequence_as(block.columns, list(map(wrap, found, kinds)))
+        return tf.nest.pack_sequence_as(block.columns, list(map(containers.item_of, found, kinds)))
     columns = [Column(data.values if isinstance(data, Masked) else data, kind) for data, kind in zip(found, kinds)]
     return List([Block(tf.nest.pack_sequence_as(block.columns, columns), getattr(found[0], "mask", None))])
 
@@ -235,6 +259,8 @@ def _picked(values: list[Any], position: tf.Tensor) -> Any:
     scalars = all(is_numeric(value) and static_shape(data_of(value)) == () for value in values)
     texts = all(isinstance(value, str | bytes) for value in values) and len(values) > 8
     constants = all(isinstance(value, List | Array) and _is_frozen(value) for value in values) and len(values) > 8
+    if scalars and mixed.differ(kind for value in values if mixed.is_number(value) for kind in mixed.sides_of(value)):
+        scalars = len(values) > _MAX_PICKED_BY_TYPE and not containers.changes_types(values)
     if scalars or texts or constants:
         return containers.items(tuple(values)).at(position)
     result = values[-1]
@@ -252,11 +278,14 @@ def _put_in_dict(mapping: Dict, key: Any, value: Any) -> None:
     if isinstance(mapping, tables.Table) and tables.takes_log(mapping, key):
         return tables.put(mapping, key, value)
     if not isinstance(key, Array) or not mapping.get():
-        return mapping.put(containers.key(key), value)
+        return keys.put(mapping, containers.key(key), value)
     absent = operators.truth(operators.unary(containers.contains(mapping, key), name="Not"))
     fail(absent, Decline("it gives a dict a new key that depends on the data"))
     for known in mapping.get():
-        branch(operators.truth(operators.compare(key, known, name="Eq")), functools.partial(mapping.put, known, value))
+        branch(
+            operators.truth(operators.compare(key, known, name="Eq")),
+            functools.partial(keys.put, mapping, known, value),
+        )
 
 
 def _put_in_list(target: List, key: Any, value: Any) -> None:

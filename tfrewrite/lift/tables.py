@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tfrewrite.errors import Decline
-from tfrewrite.lift import attributes, calls, containers, iterators, operators, subscripts
+from tfrewrite.lift import attributes, calls, containers, iterators, keys, loops, operators, subscripts
 from tfrewrite.lift.branching import branch, fail, throw
-from tfrewrite.lift.values import Array, Dict, List, Native, is_numeric, settled
+from tfrewrite.lift.values import Array, Dict, List, Maybe, Native, is_numeric, settled
 
 _BACKWARDS = slice(None, None, -1)
 
@@ -25,10 +25,10 @@ class Table(Dict):
         super().__init__(contents)
         self.log = List(log)
 
-    def get(self) -> Any:
+    def contents(self) -> dict[Any, Any]:
         if self.log.get():
             raise Decline("it uses a dict whose keys depend on the data in a way that has no translation")
-        return super().get()
+        return super().contents()
 
 
 def is_logged(value: Any) -> bool:
@@ -39,7 +39,7 @@ def takes_log(mapping: Dict, key: Any) -> bool:
     """Whether this key makes it a log. One that has all its keys already is cheaper as it is."""
     if not isinstance(mapping, Table) or mapping.log.get():
         return isinstance(mapping, Table)
-    grows = not mapping.get() or mapping.factory is not None or mapping.missing is not KeyError
+    grows = not mapping.contents() or mapping.factory is not None or mapping.missing is not KeyError
     return isinstance(settled(key), Array) and grows
 
 
@@ -49,7 +49,38 @@ def of_pairs(pairs: Any) -> Table:
         known = [tuple(containers.unpacked(pair, 2)) for pair in entries]
         if all(containers.is_key(settled(key)) for key, _ in known):
             return Table({settled(key): value for key, value in known})
+    if List(entries).sparse and all(
+        containers.is_key(containers.unpacked(getattr(x, "value", x), 2)[0]) for x in entries
+    ):
+        table = Table({})
+        calls.mapped(lambda pair: keys.put(table, *containers.unpacked(pair, 2)), List(entries))
+        return table
     return Table({}, entries)
+
+
+def copied(mapping: Dict) -> Table:
+    copy = Table(Dict.contents(mapping), mapping.log.get() if isinstance(mapping, Table) else ())
+    copy.factory, copy.missing = mapping.factory, getattr(mapping, "missing", KeyError)
+    return copy
+
+
+def overwrite(table: Table, other: Table) -> None:
+    table.set(Dict.contents(other))
+    table.log.set(other.log.get())
+
+
+def update(mapping: Dict, *given: Any, **more: Any) -> None:
+    """A `Counter` adds, where a dict replaces."""
+    counts = getattr(mapping, "missing", None) == 0
+    new = calls.call(dict, *(map(counter, given) if counts else given), **more)
+
+    def one(pair: Any) -> None:
+        key, value = pair
+        subscripts.put(
+            mapping, key, operators.binary(subscripts.get(mapping, key), value, name="Add") if counts else value
+        )
+
+    loops.for_each(pairs(new), one, loops.Liveness())
 
 
 def counter(given: Any = ()) -> Table:
@@ -99,20 +130,20 @@ def contains(table: Table, key: Any) -> Any:
 def pairs(mapping: Dict) -> List:
     """The items, in the order in which their keys came."""
     if not is_logged(mapping):
-        return List(mapping.get().items())
+        return keys.pairs(mapping)
     log = _writes(mapping)
-    keys = _column(log, 0)
-    if keys.rank != 1:
+    names = _column(log, 0)
+    if names.rank != 1:
         raise Decline("it loops over a dict whose keys are tuples that depend on the data")
-    first, last = (calls.call(np.unique, x, return_index=True)[1] for x in (keys, subscripts.get(keys, _BACKWARDS)))
+    first, last = (calls.call(np.unique, x, return_index=True)[1] for x in (names, subscripts.get(names, _BACKWARDS)))
     return subscripts.taken(subscripts.get(log, _BACKWARDS), subscripts.get(last, calls.call(np.argsort, first)))
 
 
 def part(mapping: Dict, position: int) -> List:
     """The keys or the values."""
     items = pairs(mapping)
-    if items.static:
-        return List(pair[position] for pair in items.get())
+    if items.static or items.sparse:
+        return List(Maybe(x.present, x.value[position]) if isinstance(x, Maybe) else x[position] for x in items.get())
     block = containers.to_block(items.get())
     return List([type(block)(block.columns[position], block.mask)])
 
@@ -124,16 +155,16 @@ def most_common(table: Table, n: Any = None) -> List:
 def combined(left: Table, right: Table, name: str) -> Table:
     """An operator on two `Counter`s."""
     function = {"BitAnd": min, "BitOr": max}.get(name) or Native(functools.partial(operators.binary, name=name))
-    keys = List((*part(left, 0).get(), *part(right, 0).get()))
+    names = List((*part(left, 0).get(), *part(right, 0).get()))
     count = lambda key: calls.call(function, *(subscripts.look_up(side, key) for side in (left, right)))
     positive = Native(lambda pair: operators.compare(pair[1], 0, name="Gt"))
-    table = of_pairs(iterators.filtered(positive, calls.mapped(lambda key: (key, count(key)), keys)))
+    table = of_pairs(iterators.filtered(positive, calls.mapped(lambda key: (key, count(key)), names)))
     table.missing = 0
     return table
 
 
 def _writes(table: Any) -> List:
-    return List((*Dict.get(table).items(), *table.log.get()))
+    return List((*keys.pairs(Dict(Dict.contents(table))).get(), *table.log.get()))
 
 
 def _column(log: List, position: int) -> Array:

@@ -11,10 +11,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.engine.registry import BUILTIN
-from tfrewrite.engine.rule import Translation
+from tfrewrite.engine.rule import Translation, note
 from tfrewrite.errors import Bug, Decline, as_bug, cause_of_bug, gist, is_bug
-from tfrewrite.lift import bounds, calls, hosting, indexing, padded_calls, subscripts
-from tfrewrite.lift.branching import branch, checked, natively
+from tfrewrite.lift import bounds, calls, float_errors, hosting, indexing, padded_calls, subscripts
+from tfrewrite.lift.branching import branch, checked, fail
 from tfrewrite.lift.library import dotted_name
 from tfrewrite.lift.masked import Masked, Padded, aligned, asarray, elementwise
 from tfrewrite.lift.state import Limit, Refusal, run
@@ -42,11 +42,14 @@ _KEEPING = {
     f"numpy.{name}" for name in "asarray asanyarray squeeze expand_dims atleast_1d atleast_2d atleast_3d".split()
 }
 _REORDERING = {f"numpy.{name}" for name in "transpose swapaxes moveaxis rollaxis flip fliplr flipud rot90".split()}
+_PICKING = {f"numpy.{name}" for name in "diagonal diag broadcast_to lib.stride_tricks.sliding_window_view".split()}
+_SPLITTING = {f"numpy.{name}" for name in "split array_split hsplit vsplit dsplit".split()}
 # These change their first argument. Their translations return its new value.
 _IN_PLACE = frozenset("fill_diagonal put putmask place copyto put_along_axis shuffle at".split())
 # The numbers that these return are Python's, and so take the precision of the arrays that they meet.
 _PYTHON_NUMBERS = ("math.", "random.", "statistics.", "builtins.", "os.", "numpy.random.", "sklearn.metrics.")
 _EXACT_WITH_INTS = frozenset("divide equal not_equal less less_equal greater greater_equal".split())
+_GIVING_INTS = ("math.floor", "math.ceil", "math.trunc")
 _MAX_CASES = 8
 
 
@@ -57,7 +60,8 @@ def writes(function: Any, kwargs: dict[str, Any]) -> bool:
 def call_on_constants(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if function in (np.empty, np.empty_like):
         function = np.zeros if function is np.empty else np.zeros_like
-    result = calls.lifted(natively(function, *calls.to_python(tuple(args)), **calls.to_python(Dict(kwargs))))
+    given = calls.to_python(tuple(args)), calls.to_python(Dict(kwargs))
+    result = calls.lifted(float_errors.on_constants(function, *given[0], **given[1]))
     return _sharing(dotted_name(function), function, args, kwargs, result)
 
 
@@ -69,6 +73,32 @@ def call(
     kwargs: dict[str, Any],
 ) -> Any:
     name = translations[0].calls[0] if len(translations[0].calls) == 1 else dotted_name(function)
+    if name == "numpy.squeeze" and len(args) == 1 and kwargs.get("axis") is None and isinstance(args[0], Array):
+        _note_squeeze(args[0].read())
+    result = float_errors.watched(
+        name, function, args, lambda: _call(name, function, translations, first, args, kwargs)
+    )
+    return calls.call(int, result) if name in _GIVING_INTS else result
+
+
+def _note_squeeze(data: Data) -> None:
+    """A graph has one rank for each tensor. A vector that should be a scalar changes only the shapes of results."""
+    sizes = [None if isinstance(data, Masked) and not i else n for i, n in enumerate(static_shape(data) or ())]
+    text = "np.squeeze keeps a dimension whose size varies, even where that is 1; give it an `axis`"
+    if None in sizes and len(sizes) - sizes.count(1) > 1:
+        note(text, matters=True)
+    elif None in sizes:
+        run().notes_on_shapes.append(text)
+
+
+def _call(
+    name: str,
+    function: Any,
+    translations: Sequence[Translation],
+    first: Sequence[Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+) -> Any:
     numpy = name.startswith("numpy.") or isinstance(function, np.ufunc)
     if numpy and kwargs.get("out", ...) is not ...:
         return _into(function, args, kwargs)
@@ -219,7 +249,19 @@ def _promoted(function: Any, args: Sequence[Any]) -> Sequence[Any]:
     dtype = common_dtype([(tf.as_dtype(data_of(arg).dtype), kind_of(arg)) for arg in operands])
     if dtype.is_integer and function.__name__ in _EXACT_WITH_INTS:
         return args
-    return [Array(asarray(arg.read(), dtype)) if any(arg is other for other in weak) else arg for arg in args]
+
+    def converted(number: Array) -> Array:
+        data = number.read()
+        if dtype.is_integer and dtype.size < 8 and number.dtype.is_integer and not skipped:
+            low, high = bounds.interval(data)
+            if function is np.clip:
+                data = tf.maximum(tf.minimum(data, dtype.max), dtype.min) if dtype.size < 4 else data
+            elif (low < dtype.min or high > dtype.max) and (dtype.size < 4 or bounds.magnitude(data) > 2**31):
+                outside = (data < dtype.min) | (data > dtype.max)
+                fail(outside, OverflowError(f"a Python int is out of bounds for {dtype.name}"), rare=True)
+        return Array(asarray(data, dtype))
+
+    return [converted(arg) if any(arg is other for other in weak) else arg for arg in args]
 
 
 def _into(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -253,35 +295,57 @@ def _cases(function: Any, args: Sequence[Any], kwargs: dict[str, Any], place: in
     return branch(tf.cast(number, tf.int64) == known, this, others) if possible[1:] else this()
 
 
+def flat(array: Array) -> View:
+    """`array.flat`, which shares memory even where `ravel` copies."""
+    return _view(array, lambda data: calls.call(np.ravel, Array(data)).read(), in_order=True)
+
+
 def _sharing(name: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> Any:
     """The result as a view of the first argument, where NumPy's is one."""
     base = args[0] if args else None
-    if not (isinstance(base, Array) and isinstance(result, Array) and name in _RESHAPING | _KEEPING | _REORDERING):
+    if not isinstance(base, Array) or base.kind != Kind.NUMPY or static_shape(base.read()) == ():
         return result
-    if base.kind != Kind.NUMPY or result.dtype != base.dtype or static_shape(base.read()) == ():
+    again = lambda data: calls.call(function, Array(data), *args[1:], **kwargs)
+    if name in _SPLITTING:
+        part = lambda i, data: again(data).get()[i].read()
+        return List(_view(base, functools.partial(part, i), first=x.read()) for i, x in enumerate(result.get()))
+    if not isinstance(result, Array) or result.dtype != base.dtype:
         return result
-    if name in _RESHAPING and not base.contiguous:
-        return result if name != "numpy.reshape" else _ambiguous(result)
-    if name in ("numpy.asarray", "numpy.asanyarray", "numpy.ascontiguousarray"):
+    if name in ("numpy.asarray", "numpy.asanyarray", "numpy.real") or (
+        name in _REORDERING and base.rank == 1 and "flip" not in name
+    ):
         return base
+    view = functools.partial(_view, base, lambda data: again(data).read(), first=result.read())
+    if name in _REORDERING or (name in _PICKING and (name != "numpy.diag" or base.rank == 2)):
+        return view()
+    by_columns = any(isinstance(x, str) and x == "F" for x in (*args[1:], *kwargs.values()))
+    if name in _RESHAPING and (by_columns or not base.contiguous):
+        return _ambiguous(base, result) if name == "numpy.reshape" else result
+    if name == "numpy.ascontiguousarray":
+        return base
+    return view(in_order=True, contiguous=base.contiguous) if name in _RESHAPING | _KEEPING else result
 
-    def again(data: Data) -> Data:
-        return calls.call(function, Array(data), *args[1:], **kwargs).read()
+
+def _view(
+    base: Array, of: Callable[[Data], Data], *, in_order: bool = False, contiguous: bool = False, first: Data = None
+) -> View:
+    """`of` picks its values from the base's. With `in_order`, it picks them all and only changes the shape."""
 
     def write(new: Data) -> None:
         old = asarray(base.read())
         if isinstance(old, Padded):
             raise Decline("it writes through a view of an array whose sizes depend on the data")
-        if name not in _REORDERING and not isinstance(old, Masked):
+        if in_order and not isinstance(old, Masked):
             return base.write(tf.ensure_shape(tf.reshape(asarray(new), tf.shape(old)), old.shape))
-        return base.write(indexing.put_at(old, again(indexing.positions(old)), asarray(new)))
+        return base.write(indexing.put_at(old, of(indexing.positions(old)), asarray(new)))
 
-    contiguous = base.contiguous and name not in _REORDERING
-    return View([base], lambda: again(base.read()), write, contiguous=contiguous, data=result.read())
+    return View([base], lambda: of(base.read()), write, contiguous=contiguous, data=first)
 
 
-def _ambiguous(result: Array) -> View:
-    def write(_: Data) -> None:
-        raise Decline("it writes to a reshaped slice, which NumPy may or may not have copied; call .copy() first")
+def _ambiguous(base: Array, result: Array) -> View:
+    def refuse(*_: Data) -> None:
+        raise Decline(
+            "it changes a reshaped slice or its base, which NumPy may or may not have copied; call .copy() first"
+        )
 
-    return View([result], result.read, write)
+    return View([base], refuse, refuse, data=result.read())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -37,12 +37,16 @@ class Variable(Cell):
     def __init__(self, name: str, initial: Any = UNBOUND) -> None:
         super().__init__(initial)
         self.name = name
+        #: For a name that some path may read before it has a value: whether it has one.
+        self.bound: Variable | None = None
 
 
 class Array:
     """A NumPy array or scalar, an eager tensor, or a Python number or string that depends on the data."""
 
     contiguous = True
+    #: If it stands for one of two arrays, the `Choice` between those.
+    either: Any = None
 
     def __init__(self, data: Data, kind: Kind = Kind.NUMPY, frozen: str | None = None) -> None:
         self.kind = kind
@@ -63,6 +67,10 @@ class Array:
     def rank(self) -> int | None:
         shape = static_shape(self.read())
         return None if shape is None else len(shape)
+
+
+class NoAxes(Array):
+    """An array of rank 0. Unlike a scalar, it can be changed in place."""
 
 
 class View(Array):
@@ -140,6 +148,11 @@ class List(Cell):
         """Whether its items are known one by one."""
         return not any(isinstance(entry, Maybe | Block) for entry in self.get())
 
+    @property
+    def sparse(self) -> bool:
+        """Whether its items are known one by one, though not which of them are there."""
+        return not self.static and not any(isinstance(entry, Block) for entry in self.get())
+
     def extend(self, entries: Iterable[Any]) -> None:
         self.set((*self.get(), *entries))
 
@@ -148,12 +161,37 @@ class Set(List):
     """A list without repeats."""
 
 
+class Tuple(List):
+    """A tuple whose length is not known."""
+
+
+class Placed(NamedTuple):
+    """What a dict holds for a key that only some paths have, or have at this position."""
+
+    present: Any
+    position: Any
+    value: Any
+
+
 class Dict(Cell):
     """Holds a dict that is never changed, with keys that are known while translating."""
 
     order = 1
     #: What makes the value of a missing key, for a `defaultdict`.
     factory: Any = None
+
+    def contents(self) -> dict[Any, Any]:
+        """With a `Placed` for some keys, which the module `keys` understands."""
+        return super().get()
+
+    def get(self) -> Any:
+        contents = self.contents()
+        if self.frozen:  # Each entry that is read of Python state costs a guard.
+            return contents
+        placed = {key: entry for key, entry in contents.items() if isinstance(entry, Placed)}
+        if any(entry.present is not True for entry in placed.values()):
+            raise Decline("which keys a dict has depends on the data; give it all its keys first")
+        return {**contents, **{key: entry.value for key, entry in placed.items()}} if placed else contents
 
     def put(self, key: Any, value: Any) -> None:
         self.set({**self.get(), key: value})
@@ -196,6 +234,8 @@ class Native:
 
     function: Callable[..., Any]
     name: str = "function"
+    #: Whether it only hands its arguments to a function of the user's.
+    passes_on: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,6 +247,8 @@ class Items:
     at: Callable[[Any], Any]
     #: Whether `at` accepts a tensor.
     indexable: bool = True
+    #: The lists that the items come from, which a loop's body may change.
+    lists: tuple[List, ...] = ()
 
 
 class Shape(tuple):
