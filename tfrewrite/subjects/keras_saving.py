@@ -18,7 +18,7 @@ import tensorflow as tf
 from tfrewrite import registration
 from tfrewrite.errors import Error
 from tfrewrite.session import Session
-from tfrewrite.subjects import keras_training, linking
+from tfrewrite.subjects import keras_legacy, keras_training, linking
 from tfrewrite.subjects.arguments import Arguments
 from tfrewrite.subjects.keras_library import is_keras_3, layers_of
 
@@ -73,7 +73,7 @@ def restore(config: dict[str, Any], keras: Any) -> Any:
     stored = config.pop(_KEY)
     if stored["version"] > FORMAT_VERSION:
         raise Error(f"The model was saved in tfrewrite's format {stored['version']}; upgrade tfrewrite to load it.")
-    model = keras.saving.deserialize_keras_object({**dict(stored["original"]), "config": config})
+    model = keras_legacy.deserialized({**dict(stored["original"]), "config": config}, keras)
     for options in map(dict, stored["fixes"]):
         target, inputs = options.pop("target"), options.pop("inputs")
         if options.pop("select_tf_ops"):
@@ -145,7 +145,7 @@ def _fixed_class(base: Any, keras: Any) -> type:
     def save(self: Any, filepath: Any, *args: Any, **kwargs: Any) -> Any:
         if os.fspath(filepath).lower().endswith((".h5", ".hdf5")) or kwargs.get("save_format") == "h5":
             raise Error(
-                "The .h5 format can't record that a model is fixed. Save it as .keras, or save only its weights."
+                "A fixed model is not saved in the legacy .h5 format. Save it as .keras, or save only its weights."
             )
         return base.save(self, filepath, *args, **kwargs)
 
@@ -164,7 +164,8 @@ def _fixed_class(base: Any, keras: Any) -> type:
     if issubclass(base, keras.Model):
         members["save"] = save
         members.update({name: up_to_date(getattr(base, name)) for name in _RUNS})
-    fixed = type(base)(base.__name__, (base,), {**members, "__module__": __name__, "__doc__": base.__doc__})
+    members.update(__module__=__name__, __doc__=base.__doc__)
+    fixed = keras_legacy.metaclass(type(base))(base.__name__, (base,), members)
     # The first call gives the class the name to save it under. The second leads that name back to the loader.
     keras.saving.register_keras_serializable(registration.PACKAGE, "Fixed")(fixed)
     registration.register(keras)
