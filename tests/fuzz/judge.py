@@ -158,7 +158,7 @@ class _FunctionCase(_Case):
 
     def _fixed(self):
         program = self.program
-        arguments = (self.module.function, self.signature, program.target, self.example, bool(program.change))
+        arguments = (self.module.function, self.signature, program.target, self.example)
         return self.fixing(lambda: runtimes.on_target(*arguments))
 
     def _run_trials(self, fixed, original, trials, changed=False):
@@ -167,15 +167,22 @@ class _FunctionCase(_Case):
             if not (isinstance(want, Raised) and self.program.kind == "graph"):
                 self.compare(position, attempt(fixed, trial), want, changed)
 
+    def _follows_the_seed(self):
+        """As docs/state.md has it. XLA's own random ops ignore the seed, with or without tfrewrite."""
+        program = self.program
+        if program.target != "tflite":
+            return program.kind == "callback"
+        return program.batch and not re.search(
+            r"\b(for|while|while_loop|poisson|gamma|beta|binomial)\b", program.source
+        )
+
     def _run_random(self, fixed):
         first = None
         for position, trial in self.random_trials().items():
             got, want = ([attempt(run, trial) for _ in range(draws.CALLS)] for run in (fixed, self.original))
             first = first or (position, got[:3])
             self.compare_draws(position, got, want)
-        # XLA's own random ops ignore the seed, with or without tfrewrite.
-        follows_seed = self.program.kind == "callback" or self.program.target == "tflite"
-        if first and follows_seed and self.program.global_seed is not None:
+        if first and self._follows_the_seed() and self.program.global_seed is not None:
             position, got = first
             self.start()
             self.require_valid(self.original)

@@ -87,6 +87,9 @@ class Oracle:
         for event, pattern in _TELLING_NOTES.items():
             if event in watcher.events and self.noted(pattern):
                 return TOLD, f"a note that matches {pattern}"
+        for name in _kinds_of_input(arguments):
+            if self.noted(f"differs on [^:]*{name}"):
+                return TOLD, f"a note says that it differs on {name}"
         return WRONG, fault
 
     def _other_roundings(self, arguments):
@@ -135,6 +138,20 @@ class Oracle:
             if not np.all(same):
                 return "the gradients differ" if is_gradient else "the values differ"
         return ""
+
+
+def _kinds_of_input(arguments):
+    """The unusual kinds that this input is of, as the checks' notes name them."""
+    integers = [argument for argument in arguments if argument.dtype.kind in "iu"]
+    kinds = {
+        "an empty batch": not all(argument.size for argument in arguments),
+        "a batch of 1": all(len(argument) == 1 for argument in arguments),
+        "sizes that broadcast": len({len(argument) for argument in arguments}) > 1,
+        "some zeros": not all(argument.all() for argument in arguments),
+        "all zeros": not all(argument.any() for argument in arguments),
+        "integers near the limits": any((np.abs(k) > np.iinfo(k.dtype).max // 4).any() for k in integers),
+    }
+    return [name for name, holds in kinds.items() if holds]
 
 
 def _form(results):

@@ -16,17 +16,14 @@ def set_seed(seed):
     tf.random.set_seed(seed)
 
 
-def on_target(function, signature, target, example, compiled_inside=False):
-    """The fixed function as it runs on the target, and the report.
-
-    No Python runs when an outer `tf.function` is called again, so state can be followed only with `compiled_inside`.
-    """
-    subject = tf.function(function, input_signature=signature, jit_compile=compiled_inside and target != "tflite")
+def on_target(function, signature, target, example):
+    """The fixed function as it runs on the target, and the report."""
+    subject = tf.function(function, input_signature=signature)
     if target == "tflite":
         converted = tfrewrite.to_tflite(subject, example)
         return _interpreted(bytes(converted), [spec.name for spec in signature]), tfrewrite.explain(converted)
     fixed = tfrewrite.fix(subject, target, inputs=example)
-    return fixed if compiled_inside else tf.function(fixed, jit_compile=True, autograph=False), tfrewrite.explain(fixed)
+    return tf.function(fixed, jit_compile=True, autograph=False), tfrewrite.explain(fixed)
 
 
 def with_gradients(function):

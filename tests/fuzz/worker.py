@@ -85,6 +85,7 @@ def _serve(connection, folder):
     os.dup2(log, 2)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    os.environ["TFREWRITE_RAISE_BUGS"] = "1"  # Or a bug in a rule would pass for a refusal.
     # AutoGraph's files go with the folder.
     tempfile.tempdir = folder
     from .judge import judge  # Only a worker imports TensorFlow.
