@@ -19,6 +19,7 @@ _TELLING_NOTES = {
     rounding.BIG_INTEGER: r"\b64",
     rounding.SQUEEZED: r"squeeze",
     rounding.BEYOND_FLOAT32: r"float64 (is computed )?as float32",
+    rounding.KEY_ORDER: r"order of a dict's keys",
     rounding.HALF: r"float16 .* computed as float32",
 }
 
@@ -58,7 +59,7 @@ class Oracle:
     def judge(self, arguments, got, want, gradients=0):
         """An outcome and its reason. The last `gradients` results are gradients."""
         if isinstance(want, Raised):
-            fault = self._fault_where_the_original_raises(got)
+            fault = self._fault_where_the_original_raises(got, want)
             if not fault:
                 return (RIGHT, "") if isinstance(got, Raised) else (UNDECIDED, "")
         else:
@@ -109,14 +110,20 @@ class Oracle:
     def _takes(self, dtype):
         return any(parameter.dtype == dtype for parameter in self._program.parameters)
 
-    def _fault_where_the_original_raises(self, got):
+    def _fault_where_the_original_raises(self, got, want):
         """A dataset must stop. An accelerator can't raise, so a callback's floats must be NaN, as documented."""
         if isinstance(got, Raised) or self._program.kind == "graph":
             return ""
+        if "out of bounds for uint64" in str(want):
+            return ""  # docs/callbacks.md: a sum of unsigned integers is an int64.
         floats = [output for output in got if output.dtype.kind == "f" and output.size]
         # TFLite's CPU delegate may turn a NaN into an infinity.
         marked = all((~np.isfinite(output) if self._tflite else np.isnan(output)).all() for output in floats)
-        if self._program.kind != "dataset" and marked and (floats or not any(map(np.size, got)) or self.noted("raise")):
+        if (
+            self._program.kind != "dataset"
+            and marked
+            and (floats or not any(map(np.size, got)) or self.noted("raise|meaningless"))
+        ):
             return ""
         return "it gives numbers where the original raises"
 

@@ -7,11 +7,12 @@ limits are about, such as a NaN on the way.
 """
 
 import ast
+from collections.abc import ValuesView
 
 import numpy as np
 import tensorflow as tf
 
-NAN, SINGULAR, UNDEFINED, BIG_INTEGER, SQUEEZED, BEYOND_FLOAT32, HALF = range(7)
+NAN, SINGULAR, UNDEFINED, BIG_INTEGER, SQUEEZED, BEYOND_FLOAT32, HALF, KEY_ORDER = range(8)
 
 #: Exact where the result is on the grid, and otherwise dependent on precision, order and fused multiply-adds.
 _ARITHMETIC = set(
@@ -62,6 +63,8 @@ class Rounding:
         if name == "round" and len(args) > 1:
             # NumPy scales by a power of ten first, and that product is rounded.
             name, result = "round_digits", function(self.result("Div", args[0]), *args[1:])
+        if name == "enumerate" and isinstance(args[0], ValuesView):
+            self.events.add(KEY_ORDER)
         if operands:
             self._watch_call(name, operands, result, tf.is_tensor(args[0]) if args else False)
         return self.result(name, result, operands)
@@ -70,6 +73,8 @@ class Rounding:
         if isinstance(value, int) and not -(2**63) <= value < 2**63:
             self.events.add(BIG_INTEGER)
         array = _numbers(value)
+        if array is not None and array.dtype == np.uint64 and (array >= 2**63).any():
+            self.events.add(UNDEFINED)  # docs/callbacks.md: a sum of unsigned integers is an int64.
         if array is None or array.dtype.kind not in "fc":
             return value
         sizes = np.abs(array[np.isfinite(array)]).astype(np.float64)
@@ -109,7 +114,8 @@ class Rounding:
         first, made = operands[0], _numbers(result)
         if name == "squeeze" and first.shape[:1] == (1,):
             self.events.add(SQUEEZED)
-        if in_tensorflow and name in _ORDERING and any(np.isnan(operand).any() for operand in operands):
+        orders = name in _ORDERING if in_tensorflow else name == "sorted"
+        if orders and any(np.isnan(operand).any() for operand in operands):
             self.events.add(UNDEFINED)
         is_cast = name in ("astype", "cast", "int64", "int32", "int16", "int8", "uint8")
         if is_cast and first.dtype.kind == "f" and made is not None and made.dtype.kind in "iu":
