@@ -59,7 +59,7 @@ def _is_users_thread() -> bool:
     """TensorFlow's threads count as ours: those that run callbacks, which Python didn't start, and replicas."""
     kind = type(threading.current_thread())
     tensorflows = kind.__name__ == "_DummyThread" or kind.__module__.startswith("tensorflow.")
-    return not (tensorflows or getattr(_thread, "depth", 0))
+    return not tensorflows and getattr(_thread, "depth", 0) == 0
 
 
 @shared

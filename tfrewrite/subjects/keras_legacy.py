@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import inspect
 from typing import Any
@@ -17,7 +16,6 @@ from tfrewrite.subjects.keras_library import is_keras_3
 _RECORD_BARE_NAME = ("model_metadata", "_updated_config")
 
 
-@functools.cache
 def metaclass(inherited: type) -> type:
     """The name can't simply be the registered one: Keras files the weights of a nested model under it."""
 
