@@ -231,9 +231,10 @@ def set_checkpoint_dependency(attributes: dict[str, Any], name: str) -> None:
         dict.__setitem__(by_name, name, value)
 
 
-def variable_shape(handle: tf.Tensor) -> tf.TensorShape:
-    """The shape that the variable behind a handle was declared with, which may be open."""
-    return tf.TensorShape(resource_variable_ops.get_eager_safe_handle_data(handle).shape_and_type[0].shape)
+def variable_shape(handle: tf.Tensor) -> tf.TensorShape | None:
+    """The shape that the variable behind a handle was declared with, if that is open. Else its value's shape is it."""
+    shape = tf.TensorShape(resource_variable_ops.get_eager_safe_handle_data(handle).shape_and_type[0].shape)
+    return None if shape.is_fully_defined() else shape
 
 
 def plain_variable(value: tf.Tensor, shape: tf.TensorShape | None = None) -> tf.Variable:

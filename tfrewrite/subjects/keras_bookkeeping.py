@@ -39,7 +39,7 @@ def own_attributes(thing: Any) -> frozenset[str]:
 
     Of what the base classes of any layer set, that is the containers. Single values, such as `trainable`, are settings.
     """
-    of_layers, of_models = _set_by_bases(type(thing))
+    of_layers, of_models = _set_by_bases(thing.__class__)
     containers = {name for name in of_layers if isinstance(vars(thing).get(name), list | dict | set)}
     renamed = {"_name"} if "Metric" in keras_class_names(thing) else set()  # By tf-keras, for each model's logs.
     return (of_models - _OF_ANY_MODEL) | containers | renamed | _INVENTORIES | _OTHERS
@@ -47,7 +47,7 @@ def own_attributes(thing: Any) -> frozenset[str]:
 
 def inventories(thing: Any) -> frozenset[str]:
     """Those that a twin keeps in step with the original's. A functional model's go with its wiring."""
-    _, of_models = _set_by_bases(type(thing))
+    _, of_models = _set_by_bases(thing.__class__)
     return _INVENTORIES.intersection(vars(thing)) - of_models
 
 

@@ -60,7 +60,8 @@ def mark(
         (*(earlier.fixes if earlier else ()), fix), recompile, _compile_record(_original(twin)), session, stacks
     )
     if earlier is None:
-        linking.set_class(twin, _fixed_class(type(twin), keras))
+        linked: type = type(twin)
+        linking.set_class(twin, _fixed_class(linked, keras))
     if isinstance(twin, keras.Model):
         # On the instance, because Keras doesn't compile a loaded model whose class has a `compile` of its own.
         vars(twin)["compile"] = types.MethodType(_compile, twin)

@@ -42,7 +42,7 @@ def compile_arguments(model: Any, keras: Any) -> dict[str, Any] | None:
 
 def names_as_given(model: Any) -> dict[int, str]:
     """By `id`. tf-keras renames a metric whenever it builds a step, by putting its output's name in front."""
-    container = getattr(model, "compiled_metrics", None)
+    container: Any = getattr(model, "compiled_metrics", None)
     if not getattr(container, "_built", False):
         return {}
     names = {}

@@ -134,7 +134,7 @@ class Link:
 
 def link(copy: Any, original: Any, terms: Terms) -> Link:
     if not getattr(type(copy), "_tfrewrite_linked", False):
-        set_class(copy, _linked_class(type(copy)))
+        set_class(copy, _linked_class(copy.__class__))
     return Link(copy, original, terms)
 
 

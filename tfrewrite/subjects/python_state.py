@@ -45,7 +45,7 @@ def _value(leaf: Any) -> Any:
     if isinstance(leaf, _PLAIN):
         return repr(leaf)
     if isinstance(leaf, np.ndarray) and not leaf.dtype.hasobject:
-        return leaf.shape, leaf.dtype.str, zlib.crc32(np.ascontiguousarray(leaf).view(np.uint8))
+        return leaf.shape, leaf.dtype.str, zlib.crc32(leaf.tobytes())
     return "a traced tensor" if tf.is_symbolic_tensor(leaf) else _Same(leaf)
 
 
