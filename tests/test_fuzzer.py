@@ -2,6 +2,9 @@
 
 import dataclasses
 import runpy
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -123,3 +126,12 @@ def test_a_script_runs_as_it_is(tmp_path, capsys):
     (tmp_path / "failure.py").write_text(script(program, Verdict(WRONG, trial=0)), encoding="utf-8")
     runpy.run_path(str(tmp_path / "failure.py"))
     assert "expected [array(" in capsys.readouterr().out
+
+
+def test_a_seeded_run_finds_nothing(tmp_path):
+    """In a process of its own, because hypothesis draws on the constants of whatever modules are loaded."""
+    command = [sys.executable, "-m", "fuzz", "--seed=0", "--count=20", "--workers=1", "--shrink=0", f"--out={tmp_path}"]
+    done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    right, *_ = map(int, next(line for line in done.stdout.splitlines() if line.startswith("all ")).split()[1:])
+    assert "20 programs" in done.stdout and right >= 14, done.stdout

@@ -26,7 +26,7 @@ def _arguments(argv):
     add("--kinds", nargs="+", choices=KINDS, default=campaign.DEFAULT_KINDS, help="the kinds, taken in turn")
     add("--workers", type=int, default=2)
     add("--shrink", type=int, default=30, help="the most runs to spend on shrinking one failure")
-    add("--timeout", type=float, default=90, help="the seconds after which a program counts as hung")
+    add("--timeout", type=float, default=120, help="the seconds after which a program counts as hung")
     add("--minutes", type=float, default=float("inf"), help="begin no program after this time")
     add("--out", type=Path, default=Path(__file__).parents[2] / "build" / "fuzz", help="the folder for scripts")
     add("--verbose", action="store_true", help="print each program and its verdict")

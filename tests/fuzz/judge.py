@@ -79,7 +79,7 @@ class _Case:
 
     def compare(self, position, got, want, changed=False):
         outcome, reason = self.oracle.judge(self.all_trials[position], got, want, self.gradients)
-        if outcome == WRONG and changed:
+        if outcome in (WRONG, TOLD) and changed:
             names = "|".join(self.program.changed_names)
             if self.program.target == "tflite" and self.oracle.noted(names):
                 outcome, reason = TOLD, "a note names the state that the file has fixed"
@@ -87,7 +87,7 @@ class _Case:
                 isinstance(got, Raised) and isinstance(got.error, tfrewrite.Error) and re.search(names, str(got.error))
             ):
                 outcome, reason = TOLD, "an error names the state that has changed"
-            else:
+            elif outcome == WRONG:
                 reason = f"after a change of state, {reason}"
         if outcome == WRONG:
             self.fail(reason, _differences(got, want), position)
@@ -105,9 +105,11 @@ class _Case:
             reason = "the shapes or dtypes differ"
         else:
             reason = draws.difference(got, want, epoch)
-        if reason and self.oracle.is_stable(self.all_trials[position]):
+        outcome, reason = self.oracle.judge_draws(self.all_trials[position], reason) if reason else (RIGHT, "")
+        if outcome == WRONG:
             self.fail(reason, f"got      {got[:3]}\nexpected {want[:3]}", position)
-        self.counts[UNDECIDED if reason else RIGHT] += 1
+        self.counts[outcome] += 1
+        self.told += [reason] * (outcome == TOLD)
 
     def require_repeat(self, position, first, second):
         if not all(
@@ -158,7 +160,7 @@ class _FunctionCase(_Case):
 
     def _fixed(self):
         program = self.program
-        arguments = (self.module.function, self.signature, program.target, self.example)
+        arguments = (self.module.function, self.signature, program.target, self.example, program.training)
         return self.fixing(lambda: runtimes.on_target(*arguments))
 
     def _run_trials(self, fixed, original, trials, changed=False):

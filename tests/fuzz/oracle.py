@@ -85,8 +85,21 @@ class Oracle:
                 spreads = [_spread(wanted, [other[i] for other in others]) for i, wanted in enumerate(want)]
                 if not self._difference(got, want, gradients, spreads):
                     return (UNDECIDED if any(np.isinf(spread).any() for spread in spreads) else RIGHT), ""
+        return self._told_or_wrong(arguments, watcher.events, fault)
+
+    def judge_draws(self, arguments, fault):
+        """For a random program whose draws differ. NaN, or a jump that rounding could cause, leaves it undecided."""
+        watcher = rounding.Rounding()
+        plain = self._rerun(watcher, arguments)
+        if isinstance(plain, Raised) or watcher.events & {rounding.NAN, rounding.UNDEFINED}:
+            return UNDECIDED, ""
+        if any(self._difference(other, plain, 0, [0.0] * len(plain)) for other in self._other_roundings(arguments)):
+            return UNDECIDED, ""
+        return self._told_or_wrong(arguments, watcher.events, fault)
+
+    def _told_or_wrong(self, arguments, events, fault):
         for event, pattern in _TELLING_NOTES.items():
-            if event in watcher.events and self.noted(pattern):
+            if event in events and self.noted(pattern):
                 return TOLD, f"a note that matches {pattern}"
         for name in _kinds_of_input(arguments):
             if self.noted(f"differs on [^:]*{name}"):
@@ -96,16 +109,6 @@ class Oracle:
     def _other_roundings(self, arguments):
         for way in range(1, _WAYS_OF_ROUNDING + 1):
             yield self._rerun(rounding.Rounding(way, self._tflite), arguments)
-
-    def is_stable(self, arguments):
-        """Whether the results are clear of NaN, and of jumps that rounding could cause."""
-        watcher = rounding.Rounding()
-        plain = self._rerun(watcher, arguments)
-        if isinstance(plain, Raised) or watcher.events & {rounding.NAN, rounding.UNDEFINED, rounding.BIG_INTEGER}:
-            return False
-        return not any(
-            self._difference(other, plain, 0, [0.0] * len(plain)) for other in self._other_roundings(arguments)
-        )
 
     def _takes(self, dtype):
         return any(parameter.dtype == dtype for parameter in self._program.parameters)

@@ -35,6 +35,11 @@ class Program:
     change: str = ""
     changed_names: tuple[str, ...] = ()
 
+    @property
+    def training(self):
+        """Mending gradients takes most of a graph's time, so that is left out where they are not compared."""
+        return False if self.kind == "graph" and not self.gradients else None
+
     def shape(self, parameter):
         return [self.batch if size is None else size for size in parameter.shape]
 

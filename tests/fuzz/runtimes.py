@@ -16,13 +16,13 @@ def set_seed(seed):
     tf.random.set_seed(seed)
 
 
-def on_target(function, signature, target, example):
+def on_target(function, signature, target, example, training=None):
     """The fixed function as it runs on the target, and the report."""
     subject = tf.function(function, input_signature=signature)
     if target == "tflite":
         converted = tfrewrite.to_tflite(subject, example)
         return _interpreted(bytes(converted), [spec.name for spec in signature]), tfrewrite.explain(converted)
-    fixed = tfrewrite.fix(subject, target, inputs=example)
+    fixed = tfrewrite.fix(subject, target, inputs=example, training=training)
     return tf.function(fixed, jit_compile=True, autograph=False), tfrewrite.explain(fixed)
 
 

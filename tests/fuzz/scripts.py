@@ -6,7 +6,7 @@ from pathlib import Path
 from . import inputs
 
 _FUNCTION = """
-fixed, report = on_target(function, signature, {target!r}, example)
+fixed, report = on_target(function, signature, {target!r}, example, {training})
 original = tf.function(function, input_signature=signature)
 if {gradients}:
     original, fixed = with_gradients(original), tf.function(with_gradients(fixed), jit_compile=True)
@@ -44,7 +44,7 @@ def script(program, verdict):
     trials = trials if verdict.trial is None else [trials[verdict.trial]]
     specs = (f"tf.TensorSpec({program.shape(p)}, tf.{p.dtype}, {p.name!r})" for p in program.parameters)
     run = (_DATASET if program.kind == "dataset" else _FUNCTION).format(
-        **vars(program), calls=3 if program.random else 1
+        **vars(program), training=program.training, calls=3 if program.random else 1
     )
     parts = [
         textwrap.indent(f"{verdict.outcome} on {program.target}: {verdict.detail or verdict.reason}", "# ", bool),

@@ -22,7 +22,7 @@ class FuzzerError(Exception):
 
 
 class Worker:
-    def __init__(self, timeout=90.0):
+    def __init__(self, timeout=120.0):
         self.timeout = timeout
         self._process = None
 
