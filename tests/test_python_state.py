@@ -148,11 +148,11 @@ def test_a_dataset_follows_from_pass_to_pass():
 
 
 def test_a_file_keeps_the_value_and_says_so(tmp_path):
-    state = types.SimpleNamespace(gain=2.0)
+    state = types.SimpleNamespace(gain=2.0, activation=np.positive)
     module = tf.Module()
-    module.f = calling(lambda x: x * state.gain)
+    module.f = calling(lambda x: state.activation(x) * state.gain)
     converted, for_tflite = tfrewrite.to_tflite(module.f, X), tfrewrite.fix(module.f, "tflite", inputs=X)
-    assert "fixed" in notes(converted) and "`state.gain`" in notes(converted)
+    assert "fixed" in notes(converted) and "`state.gain`, `state.activation`" in notes(converted)
     by_hand = tf.lite.TFLiteConverter.from_concrete_functions([for_tflite.get_concrete_function()]).convert()
     fixed = tfrewrite.fix(module, "xla", inputs=X)
     state.gain = 3.0

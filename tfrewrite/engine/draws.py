@@ -79,7 +79,7 @@ def is_introduced(node: Node) -> bool:
     return "seed2" in node.raw_attrs and node.raw_attrs["seed"].i in (_KEYED, _STATEFUL)
 
 
-def needs_key(graph: Graph) -> bool:
+def has_introduced_ops(graph: Graph) -> bool:
     return any(node.stateful and is_introduced(node) for node in graph.walk())
 
 

@@ -121,6 +121,7 @@ def _unbounded_loops(graph: Graph) -> int:
 def _note(reads: Reads, target: str) -> None:
     following = [name for name in reads.noted if name in reads.forms]
     fixed = [name for name in reads.noted if name not in reads.forms]
+    fixed += reads.functions if is_file(target) else ()
     when = "when a pass over the dataset starts" if target == "host" else "at each call"
     if following:
         note(f"the callback's Python state is read again {when}, though fixed in a file: {listed(following)}")

@@ -64,6 +64,8 @@ def read(value: Any, place: Place) -> Any:
     reads = state.reads
     if place.is_own and isinstance(value, (*PLAIN, *_SEQUENCES, set, frozenset, np.ndarray, tf.Tensor)):
         reads.noted.update({} if isinstance(value, type) else {place.name: None})
+    if place.is_own and callable(value) and _may_be_swapped(value, place.name):
+        reads.functions[place.name] = None
     if isinstance(value, np.ndarray) and value.size > guards.MAX_COMPARED:
         reads.large[place.name] = None
     if place.key not in state.copies:
@@ -170,6 +172,11 @@ class _Entries(Mapping[Any, Any]):
     def __len__(self) -> int:
         run().reads.pin(self.place.aspect(None, len))
         return len(self.original)
+
+
+def _may_be_swapped(function: Any, name: str) -> bool:
+    is_own = isinstance(function, FunctionType) and not is_installed(function.__code__.co_filename)
+    return is_own or name.rpartition(".")[2] != getattr(function, "__name__", None)
 
 
 def _is_imported_constant(name: str, value: Any) -> bool:

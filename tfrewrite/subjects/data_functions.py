@@ -165,7 +165,7 @@ def _mend_inner(session: Session, graph: Graph, node: Node, examples: Sequence[S
     mended = mend_nested(session, session.trace(call, specs), inner_examples, name)
 
     def for_each_element(*flat: tf.Tensor) -> list[tf.Tensor]:
-        if draws.needs_key(mended):
+        if draws.has_introduced_ops(mended):
             draws.vary_key()
         return Replay().run(mended, flat)
 

@@ -59,7 +59,7 @@ class Rebuilder:
         graph = data_functions.traced(self._session, function, internals.inputs(dataset)[0], source)
         examples = data_probe.examples(source)
         graph = data_functions.mend_nested(self._session, graph, examples, f"the function of {_label(dataset)}")
-        if not draws.needs_key(graph):
+        if not draws.has_introduced_ops(graph):
             return internals.rebuild(dataset, [source], lambda *flat: Replay().run(graph, flat))
 
         def keyed(number: tf.Tensor, *flat: tf.Tensor) -> list[tf.Tensor]:

@@ -100,6 +100,8 @@ def same_distribution(new: Sequence[np.ndarray], old: Sequence[np.ndarray]) -> N
     """Compares repeated draws by their level and spread, within six standard errors."""
     if not all(array.size and (is_inexact(array) or array.dtype.kind in "biu") for array in (*new, *old)):
         return
+    if len({x.tobytes() for x in new}) == 1 and len({x.tobytes() for x in old}) > len(old) / 2:
+        raise Disagreement("it draws the same numbers in every call")
     for name, statistic in (("mean", np.mean), ("spread", np.std)):
         with np.errstate(all="ignore"):
             a, b = (np.array([statistic(np.real(widened(x))) for x in draws]) for draws in (new, old))

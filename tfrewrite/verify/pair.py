@@ -74,9 +74,9 @@ class Pair:
             raise Disagreement(f"it fails where the original runs: {gist(result)}")
         return self.error(result, sample)
 
-    def same_distribution(self, sample: Sample) -> None:
+    def same_distribution(self, sample: Sample, on_target: Runner | None = None) -> None:
         """For a replacement that draws other random numbers than the original."""
-        old, new = (Sandbox(graph).runner() for graph in (self.original, self.new))
+        old, new = Sandbox(self.original).runner(), on_target or Sandbox(self.new).runner()
         try:
             draws = [(new(sample).outputs, old(sample).outputs) for _ in range(DRAWS)]
         except _FAILURES as error:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite.engine import draws
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Rewrite
 from tfrewrite.engine.reading import trace
@@ -60,6 +61,8 @@ def check(
         return None
     if draws_random_numbers(new):
         pair.same_distribution(chosen[0])
+        if draws.has_introduced_ops(new):
+            _same_distribution_on_target(pair, chosen[0], target)
         return Measurement(None, pair.tolerance.rtol, **_wider(rewrite, pair, chosen, target))
     ordinary = list(chosen)
     chosen += pair.valid(_edge_cases(pair, chosen[0]))
@@ -71,6 +74,16 @@ def check(
         errors += errors_on_target(pair, chosen if target.runs_edge_cases else ordinary, target) or []
     tolerance = max([pair.tolerance.rtol, *(levels / 255 for levels in pair.tolerance.levels)])
     return Measurement(max(errors), tolerance, **_wider(rewrite, pair, chosen, target))
+
+
+def _same_distribution_on_target(pair: Pair, sample: Sample, target: Target) -> None:
+    try:
+        if (run := target.runner(pair.new)) is not None:
+            pair.same_distribution(sample, run)
+    except TargetError as error:
+        raise FailsOnTarget(f"it fails in {target.runtime}: {error}", pair.new, sample, error) from None
+    except Disagreement as disagreement:
+        raise Disagreement(f"in {target.runtime}, {disagreement}") from None
 
 
 def gradient_errors(pair: Pair, chosen: Sequence[Sample]) -> list[float]:
