@@ -497,6 +497,13 @@ arrays of other lengths are not equal
     return np.array_equal(u[:1], u[:1].repeat(3)), np.array_equal(u, u), np.array_equal(u, u[1:])
 NaN in order statistics
     return np.sort(x)[0], np.isnan(np.sort(x)[-1]), x.argmax(), x.argmin(), len(np.unique(x)), np.median(x), max(x)
+unsigned sums | note=unsigned
+    return u[:1].sum() + 1 - u.sum()
+assigning nothing
+    z = x.copy()
+    z[1:] = y[:-1]
+    z[y < 0] = y[:0]
+    return np.nan_to_num(z[-1], posinf=0)
 narrow integers wrap
     signed = u.astype(np.int8)
     return (u * u).sum(), (u - 60).max(), (-u).min(), signed.sum(), np.diff(u).sum(), abs(signed).min()

@@ -52,7 +52,10 @@ def _total(reduce: Function, neutral: int, skip_nan: bool) -> Function:
             return tf.cast(reduce(y, -1), x.dtype)
 
         a = asarray(a)
-        return along(a if a.dtype == tf.bool and dtype is None else _for_totals(a, dtype), axis, keepdims, core, where)
+        found = along(a if a.dtype == tf.bool and dtype is None else _for_totals(a, dtype), axis, keepdims, core, where)
+        # NumPy's is a uint64, which few kernels take. Only a negative difference can tell.
+        values_of(found).tfrewrite_unsigned = a.dtype.is_unsigned and dtype is None
+        return found
 
     return total
 

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import Decline
+from tfrewrite.extend import note
 from tfrewrite.extend.arrays import Masked, asarray, elementwise, raises
 from tfrewrite_rules.calls._numpy import (
     Function,
@@ -226,7 +227,13 @@ def apply(name: str, *operands: Any) -> tf.Tensor:
         if type(x) is int and dtype.is_integer and name in _TAKING_INTS_AS_GIVEN and not dtype.min <= x <= dtype.max:
             raises(True, OverflowError, f"Python integer {x} out of bounds for {dtype.name}")
     exact = [x if is_python(x) and dtype.is_integer else asarray(x, dtype) for x, dtype in zip(given, inputs)]
-    return asarray(UFUNCS[name](*(asarray(x, widened(dtype)) for x, dtype in zip(exact, inputs))), output)
+    result = asarray(UFUNCS[name](*(asarray(x, widened(dtype)) for x, dtype in zip(exact, inputs))), output)
+    sums = [getattr(x, "tfrewrite_unsigned", False) for x in given if type(x) is not int]
+    if sums and all(sums) and output == tf.int64:
+        result.tfrewrite_unsigned = True
+        if name in ("subtract", "negative"):
+            note("a difference of sums of unsigned integers can be negative, where NumPy's wraps to near 2**64")
+    return result
 
 
 def _loop(ufunc: Any, kinds: list[Any]) -> Any:

@@ -83,7 +83,12 @@ def in_own_order(value: Any) -> Any:
 def _list_items(parts: tuple[Any, ...]) -> Items:
     if any(isinstance(entry, Maybe | Block) for entry in parts):
         found = _block_items(to_block(parts))
-        return Items(found.length, lambda i: note_promotion(parts) or found.at(i))
+
+        def promoted(i: Any) -> Any:
+            note_promotion(parts)
+            return found.at(i)
+
+        return Items(found.length, promoted)
 
     def at(i: Any) -> Any:
         return parts[i] if isinstance(i, int) else _block_items(to_block(parts), shared=True).at(i)
@@ -284,14 +289,15 @@ def item_of(data: Data, kind: Kind, shared: bool = False) -> Any:
     item = wrap(data, kind)
     if not isinstance(item, Array) or kind != Kind.NUMPY or item.rank == 0:
         return item
-    return View([item], item.read, lambda new: _changing_a_copy(shared) or item.write(new), contiguous=True)
 
+    def write(new: Data) -> None:
+        what = "it changes in place an item of a list that is held as one tensor"
+        if shared:
+            raise Decline(what)
+        note(f"{what}, so the list keeps the old values", matters=True)
+        item.write(new)
 
-def _changing_a_copy(shared: bool) -> None:
-    what = "it changes in place an item of a list that is held as one tensor"
-    if shared:
-        raise Decline(what)
-    note(f"{what}, so the list keeps the old values", matters=True)
+    return View([item], item.read, write, contiguous=True)
 
 
 def _count(entry: Any) -> Any:

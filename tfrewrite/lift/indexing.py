@@ -171,7 +171,7 @@ def _put_basic(x: tf.Tensor, key: tuple[Any, ...], value: Data) -> tf.Tensor:
             hit = (steps >= 0) & (steps < span.count)
             hit = hit if abs(span.step) == 1 else hit & (offset % span.step == 0)
             if value.shape.rank and value.shape[axis] not in (0, 1):
-                value = tf.gather(value, clipped(steps, dims(value)[axis]), axis=axis)
+                value = tf.gather(_never_empty(value, axis), clipped(steps, dims(value)[axis]), axis=axis)
         else:
             hit = places == position_of(item, sizes[axis], sizes[axis])
         hit = tf.reshape(hit, [-1] + [1] * (len(sizes) - axis - 1))
@@ -189,7 +189,7 @@ def _put_where(x: tf.Tensor, mask: tf.Tensor, value: Data) -> tf.Tensor:
     elif isinstance(value, Masked) or (len(dims(value)) > trailing and value.shape[0] != 1):
         value = _leading(value)
         rows = clipped(tf.cumsum(tf.cast(picked.mask, tf.int32), exclusive=True), dims(value)[0])
-        value = tf.reshape(tf.broadcast_to(tf.gather(value, rows), dims(picked.values)), sizes)
+        value = tf.reshape(tf.broadcast_to(tf.gather(_never_empty(value, 0), rows), dims(picked.values)), sizes)
     return _like(x, tf.where(mask[(..., *[None] * trailing)] if trailing else mask, value, x))
 
 
@@ -315,6 +315,14 @@ def _as_int32(end: Any) -> tf.Tensor:
     if end.dtype == tf.int64 and bounds.magnitude(end) > 2**31:
         end = tf.maximum(tf.minimum(end, tf.int32.max), -tf.int32.max)
     return tf.cast(end, tf.int32)
+
+
+def _never_empty(value: tf.Tensor, axis: int) -> tf.Tensor:
+    """With a spare slice at the end of a dynamic axis, since a gather fails on an empty one."""
+    sizes = dims(value)
+    if isinstance(sizes[axis], int):
+        return value
+    return tf.concat([value, tf.zeros([*sizes[:axis], 1, *sizes[axis + 1 :]], value.dtype)], axis)
 
 
 def _leading(value: Data) -> tf.Tensor:

@@ -256,7 +256,12 @@ def _extreme_by_loop(better: str, values: List, key: Any) -> Any:
         own = value if key is None else calls.call(key, value)
         beats = lambda: calls.call(bool, operators.compare(own, best_key.get(), name=better))
         wins = operators.truth(branch(operators.truth(found.get()), beats, lambda: True))
-        branch(wins, lambda: (best.set(value), best_key.set(own)) and None)
+
+        def take() -> None:
+            best.set(value)
+            best_key.set(own)
+
+        branch(wins, take)
         found.set(True)
 
     loops.for_each(values, consider, loops.Liveness())

@@ -105,7 +105,7 @@ def advance(value: Any) -> None:
 def generated(items: List, code: Callable[[], Any]) -> Any:
     """Runs a generator function's body, which adds to `items`."""
     state = run()
-    state.yields[items] = yielded = []
+    yielded = state.yields.setdefault(items, [])
     made(lambda: (code(), items)[1])
     # What takes the items one by one sees each as it was then, and what collects them sees the last state.
     if any(state.store.get(cell, held) is not held for cell, held in yielded):
