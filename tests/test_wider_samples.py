@@ -162,7 +162,7 @@ def test_branches_that_no_sample_reaches_are_named_by_line():
 
     notes = tfrewrite.explain(tfrewrite.fix(calling(body), "xla", inputs=POSITIVE, training=False)).notes
     places = [note.split(": ")[0] for note in notes if "no sample reached" in note]
-    assert places == [f"test_wider_samples.py:{body.__code__.co_firstlineno + line}" for line in (4, 9, 11)]
+    assert places == [f"test_wider_samples.py:{body.__code__.co_firstlineno + line}" for line in (4, 6, 9, 11)]
 
 
 @pytest.mark.parametrize(

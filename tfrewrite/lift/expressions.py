@@ -16,6 +16,7 @@ from tfrewrite.lift import (
     attributes,
     calls,
     containers,
+    coverage,
     lazy,
     loops,
     mixed,
@@ -235,7 +236,8 @@ _RULES: dict[type, Callable[[Any, Frame], Any]] = {
     gast.BoolOp: lambda node, frame: _short_circuit(node, lambda part: evaluate(part, frame)),
     gast.Compare: _compare,
     gast.IfExp: lambda node, frame: branch(
-        condition(node.test, frame), lambda: evaluate(node.body, frame), lambda: evaluate(node.orelse, frame)
+        condition(node.test, frame),
+        *coverage.sides(node, frame, lambda: evaluate(node.body, frame), lambda: evaluate(node.orelse, frame)),
     ),
     gast.Call: _call,
     gast.Lambda: closure,
