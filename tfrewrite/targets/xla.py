@@ -28,6 +28,8 @@ class Xla(Target):
     families: tuple[str, ...] = ("xla",)
     uses_xla = True
     trains = True
+    #: Two checks in a row run the same graph, and compiling it is most of their cost.
+    _latest: tuple[Graph, Runner] | None = None
 
     @property
     def judge(self) -> str:
@@ -66,7 +68,11 @@ class Xla(Target):
     def runner(self, graph: Graph) -> Runner | None:
         if not runs_on_cpu():
             return None
-        compiled = Sandbox(graph).runner(jit_compile=True)
+        latest, compiled = self._latest or (None, None)
+        if latest is not graph or compiled is None:
+            compiled = Sandbox(graph).runner(jit_compile=True)
+        # Copies of variables would go stale, and hold their memory.
+        self._latest = None if graph.captures else (graph, compiled)
 
         def run(sample: Sample) -> Result:
             try:

@@ -95,6 +95,8 @@ class Comparison:
         try:
             pair.error(result, variation.sample, with_state=bool(result.state))
         except Disagreement as disagreement:
+            if disagreement.position is not None and _is_noise_around_zero(pair, variation, result):
+                return None
             wrong = variation.ordinary and finite and all_finite(result.outputs)
             if wrong and disagreement.position is not None and _is_rounding(pair, variation.sample, result):
                 text = f"{prefix}{disagreement}, where a rounding error decides the result"
@@ -134,6 +136,21 @@ class Comparison:
     @functools.cached_property
     def _runner(self) -> Runner | None:
         return self._target.guarded_runner(self._pair.new)
+
+
+def _is_noise_around_zero(pair: Pair, variation: Variation, result: Result) -> bool:
+    """Inputs of zeros give no scale to judge by, so outputs are held to the tolerance of values of size 1."""
+    expected = pair.expected(variation.sample)
+    floats = [x for x in variation.sample if compare.is_inexact(x)]
+    if not floats or any(x.any() for x in floats) or not isinstance(expected, Result):
+        return False
+    rtol = pair.tolerance.rtol
+    return not expected.state and all(
+        compare.is_inexact(old)
+        and new.shape == old.shape
+        and np.allclose(compare.widened(new), compare.widened(old), rtol, rtol)
+        for new, old in zip(result.outputs, expected.outputs)
+    )
 
 
 def _is_rounding(pair: Pair, sample: Sample, result: Result) -> bool:
