@@ -50,8 +50,9 @@ class Oracle:
         self._program, self._rerun = program, rerun
         self._notes = [re.sub(r"\S+\.py:\d+", "", note) for note in notes]
         self._tflite = program.target == "tflite"
+        self._single = self._tflite or self.noted(_TELLING_NOTES[rounding.BEYOND_FLOAT32])
         dtypes = [name for name in ("float16", "float32") if name in program.source or self._takes(name)]
-        self._rtol = _RTOL[dtypes[0] if dtypes else "float32" if self._tflite else "float64"]
+        self._rtol = _RTOL[dtypes[0] if dtypes else "float32" if self._single else "float64"]
 
     def noted(self, pattern):
         return any(re.search(pattern, note) for note in self._notes)
@@ -108,7 +109,7 @@ class Oracle:
 
     def _other_roundings(self, arguments):
         for way in range(1, _WAYS_OF_ROUNDING + 1):
-            yield self._rerun(rounding.Rounding(way, self._tflite), arguments)
+            yield self._rerun(rounding.Rounding(way, self._single), arguments)
 
     def _takes(self, dtype):
         return any(parameter.dtype == dtype for parameter in self._program.parameters)
