@@ -89,3 +89,8 @@ def test_what_the_converter_gets_right_is_left_alone():
 
     report = tfrewrite.check(_traced(function, [[None, 4]], [ROWS]), "tflite", inputs=ROWS)
     assert not report.findings
+
+
+def test_one_hot_before_a_product_stays_on_the_gpu():
+    fixed = tfrewrite.fix(lambda x: tf.one_hot(x, 5) @ TABLE, "tflite-gpu", inputs=_ints(0, 4, 2))
+    assert_close(fixed(_ints(-1, 1, 3)), np.stack([np.zeros(3), TABLE[1], TABLE[3]]))

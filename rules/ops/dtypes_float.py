@@ -84,8 +84,13 @@ def _has_complex128(node: Node) -> bool:
     return _FROM_DOUBLE.applies(node) and any(v.dtype == tf.complex128 for v in (*node.inputs, *node.outputs))
 
 
+def _lacks_float64(node: Node) -> bool:
+    """TFLite's ATAN2 has it, and is rewritten only so that it broadcasts."""
+    return _FROM_DOUBLE.applies(node) and node.type != "Atan2"
+
+
 @lowering(
-    when=_FROM_DOUBLE.applies,
+    when=_lacks_float64,
     enter=_FROM_DOUBLE.enter,
     restore=tf.cast,
     targets="tflite",

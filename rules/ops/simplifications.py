@@ -9,6 +9,9 @@ from tfrewrite_rules._samples import integers, normal
 from tfrewrite_rules._shapes import constant
 from tfrewrite_rules.ops._opaque import at_run_time, opaque
 
+_FUSING = """
+    Add AddV2 BiasAdd Sub Mul RealDiv Div TruncateDiv Cast MatMul BatchMatMulV2 Conv2D DepthwiseConv2dNative
+""".split()  # noqa: SIM905
 _FUSED_WRONGLY = ("Tile", "Sqrt", "Rsqrt", "Pow", "OneHot", "SpaceToBatchND")
 _PASSED_OVER = ("Identity", "StopGradient", "Neg", "Reciprocal")
 _ROWS, _TABLE, _IDS = normal(3, 4), normal(5, 3), integers(-1, 6, 8)
@@ -21,19 +24,7 @@ def _would_fuse(node: Node | None) -> bool:
 
 
 @tfrewrite.rule(
-    (
-        "Add",
-        "AddV2",
-        "BiasAdd",
-        "Sub",
-        "Mul",
-        "RealDiv",
-        "Div",
-        "TruncateDiv",
-        "Cast",
-        "Conv2D",
-        "DepthwiseConv2dNative",
-    ),
+    _FUSING,
     targets="tflite",
     samples=[
         Sample(lambda x: tf.tile(x, [2, 1]) + 1, _ROWS, shapes=[[None, 4]]),
@@ -67,8 +58,10 @@ def _one_hot(indices: tf.Tensor, depth: tf.Tensor) -> tf.Tensor:
     targets="tflite",
     samples=[Sample(lambda i: tf.one_hot(i, 5) @ _TABLE, _IDS, shapes=[[None]])],
 )
-def lookup_with_a_row_of_zeros(indices: tf.Tensor, depth: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
+def lookup_with_a_row_of_zeros(indices: tf.Tensor, depth: tf.Tensor, table: tf.Tensor, *, target: str) -> tf.Tensor:
     """Sends each index that is out of range to a new row of zeros, so the product can still become a lookup."""
+    if target == "tflite-gpu":
+        raise tfrewrite.Decline("the GPU delegate has no lookup")
     rows = int(constant(depth, "depth"))
     if indices.dtype != tf.int32 or table.dtype != tf.float32 or table.shape.rank != 2:
         raise tfrewrite.Decline("the converter makes no lookup of it")
@@ -81,9 +74,11 @@ def lookup_with_a_row_of_zeros(indices: tf.Tensor, depth: tf.Tensor, table: tf.T
     targets="tflite",
     samples=[Sample(lambda i: tf.one_hot(i, 5) @ _TABLE, _IDS.reshape(2, 4))],
 )
-def batched_lookup_with_a_row_of_zeros(indices: tf.Tensor, depth: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
+def batched_lookup_with_a_row_of_zeros(
+    indices: tf.Tensor, depth: tf.Tensor, table: tf.Tensor, *, target: str
+) -> tf.Tensor:
     """The same, for indices of higher rank."""
-    return lookup_with_a_row_of_zeros(indices, depth, table)
+    return lookup_with_a_row_of_zeros(indices, depth, table, target=target)
 
 
 @tfrewrite.rule("StridedSlice", targets="tflite", samples=[Sample(lambda i: i[1:20], _IDS, shapes=[[None]])])

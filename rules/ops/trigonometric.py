@@ -69,6 +69,8 @@ def atan2_of_equal_shapes(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
     """Broadcasts the operands first."""
     if y.shape.is_fully_defined() and y.shape == x.shape:
         raise tfrewrite.Decline("its operands have one shape already")
+    if x.dtype == tf.float64:  # TFLite can't broadcast it, so its bits travel as integers.
+        return tf.atan2(*(tf.bitcast(bits, x.dtype) for bits in broadcast(*(tf.bitcast(v, tf.int64) for v in (y, x)))))
     if x.dtype != tf.float32 or (y.shape.is_fully_defined() and x.shape.is_fully_defined()):
         return tf.atan2(*broadcast(y, x))
     # After a BROADCAST_TO of a computed shape, the interpreter would have to plan its memory at each call.

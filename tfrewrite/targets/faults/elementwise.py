@@ -35,9 +35,14 @@ def _never_broadcasts(node: Node) -> str | None:
     return None if alike else "doesn't broadcast: it reads past the smaller operand, or gives the first one's shape"
 
 
+def _keeps_shape(node: Node) -> bool:
+    same_width = node.type == "Bitcast" and node.inputs[0].dtype.size == node.outputs[0].dtype.size
+    return same_width or node.type in ("Identity", *_KEEP_SHAPE)
+
+
 def _shape_source(value: Value) -> Value:
     """Values with one source have one shape at run time."""
-    while value.node is not None and value.node.type in ("Identity", *_KEEP_SHAPE):
+    while value.node is not None and _keeps_shape(value.node):
         value = value.node.inputs[0]
     select = producer(value, "SelectV2")
     if select and select.inputs[1] is select.inputs[2]:
