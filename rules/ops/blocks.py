@@ -23,12 +23,8 @@ def _to_batch(x: tf.Tensor) -> tf.Tensor:
 
 
 @tfrewrite.rule("SpaceToBatchND", samples=[Sample(_to_batch, normal(2, 3, 2, 4, 2), targets="tflite")])
-def space_to_batch_via_transposes(
-    x: tf.Tensor, block_shape: tf.Tensor, paddings: tf.Tensor, *, target: str
-) -> tf.Tensor:
+def space_to_batch_via_transposes(x: tf.Tensor, block_shape: tf.Tensor, paddings: tf.Tensor) -> tf.Tensor:
     """Pads each axis, splits it, and moves its position in the block before the batch."""
-    if target == "tflite-gpu":
-        raise tfrewrite.Decline("the GPU delegate has a rule of its own")
     blocks = constant(block_shape, "block_shape").tolist()
     for axis, block, margin in reversed(list(zip(range(1, 9), blocks, _margins(paddings, len(blocks))))):
         shape = dims(x)

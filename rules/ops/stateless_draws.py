@@ -1,7 +1,4 @@
-"""`tf.random.stateless_*` for TFLite, with the very numbers that TensorFlow's Philox generator gives on a CPU.
-
-It must be tried after `seeds`, which needs to see the ops as they were.
-"""
+"""`tf.random.stateless_*` for TFLite, with the very numbers that TensorFlow's Philox generator gives on a CPU."""
 
 import math
 from typing import Any, NamedTuple

@@ -37,7 +37,7 @@ def installed() -> tuple[Definition, ...]:
     for value in (*outside, BUILTIN):
         try:
             # A later plugin, and last our own, claims what an earlier one has merely imported from it.
-            found.update(dict.fromkeys(definitions_in(entries[value].load()), value))
+            found.update(dict.fromkeys(_in_order(entries[value].load()), value))
         except Exception as error:
             if value == BUILTIN:
                 raise
@@ -56,6 +56,13 @@ def _refuse_names_used_twice(plugins: dict[Definition, str]) -> None:
                 f"The rule name {definition.name!r} is used twice: in {other.function.__module__} and in "
                 f"{definition.function.__module__}. Rename one, or set {NO_PLUGINS}=1 to turn outside plugins off."
             )
+
+
+def _in_order(plugin: ModuleType | Definition) -> list[Definition]:
+    """Those that its `PRECEDENCE` names, or whose modules it names, come first and in that order."""
+    ranks = {name: rank for rank, name in enumerate(getattr(plugin, "PRECEDENCE", ()))}
+    rank = lambda d: ranks.get(d.name, ranks.get(d.function.__module__, len(ranks)))
+    return sorted(definitions_in(plugin), key=rank)
 
 
 def definitions_in(module: ModuleType | Definition) -> list[Definition]:
