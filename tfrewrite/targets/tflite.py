@@ -13,7 +13,7 @@ from tfrewrite._tf.converter import UNPOLISHED, no_functions_left_over
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.reading import CALLS
-from tfrewrite.engine.sandbox import Runner, Sandbox, on_cpu
+from tfrewrite.engine.sandbox import Runner, Sample, Sandbox, on_cpu
 from tfrewrite.engine.site import Isolated, Site
 from tfrewrite.errors import gist
 from tfrewrite.targets import tflite_log, tflite_runtime
@@ -87,6 +87,13 @@ class TFLite(Target):
                 refused = {node: refusal for node in unknown if (refusal := self._refusal_alone(node))}
             return {**(refused or ({} if foreseen else _unexplained(graph, error))), **foreseen}
         return foreseen
+
+    def remarks(self, graph: Graph, samples: Sequence[Sample], name: str) -> list[str]:
+        # The checks would see this, but give no empty batch to a graph with an op that may not survive one.
+        pools = (node for node in graph.walk() if node.type in ("MaxPool", "MaxPoolV2", "AvgPool"))
+        if any(not node.inputs[0].shape[:1].is_fully_defined() for node in pools):
+            return [f"{name} differs on an empty batch: TFLite's pooling may give it another shape"]
+        return []
 
     def runner(self, graph: Graph) -> Runner | None:
         return tflite_runtime.runner(self.convert(graph), graph)

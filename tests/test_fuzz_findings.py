@@ -1,0 +1,108 @@
+"""Each fault that the fuzzer has found, on the input that showed it."""
+
+import re
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from fuzz.runtimes import on_target
+
+import tfrewrite
+
+pytestmark = pytest.mark.filterwarnings("ignore::tfrewrite.RewriteWarning")
+FLOATS, IMAGES = np.float32([1.5, -2, 0.25]), np.linspace(0, 1, 144, dtype="f4").reshape(2, 4, 6, 3)
+
+
+def fixed(function, target, example):
+    signature = [tf.TensorSpec([None, *example.shape[1:]], example.dtype, "x")]
+    return on_target(function, signature, target, (example,))
+
+
+def calling(body, dtype=tf.float32):
+    return lambda x: [tf.numpy_function(body, [x], dtype)]
+
+
+def shifted(x):
+    out = x.copy()
+    out[1:] = x[:-1]
+    return out
+
+
+def merged(k):
+    count = k.min() if k[0] > 0 else 1000 * k.prod()
+    return np.int64(count * 3 % 127)
+
+
+def saturated(x):
+    return [tf.image.adjust_saturation(x, 1.3)]
+
+
+def hsv(x):
+    return [tf.image.rgb_to_hsv(x)]
+
+
+def divided(x):
+    return [tf.math.floordiv(x + 1, x)]
+
+
+@pytest.mark.parametrize(
+    ("function", "example", "trial"),
+    [
+        pytest.param(calling(shifted), FLOATS, FLOATS[:1], id="a write to an empty slice"),
+        pytest.param(calling(merged, tf.int64), np.int32([2, 3]), np.int32([1, 1 - 2**31]), id="int32 or int64"),
+        pytest.param(saturated, IMAGES, IMAGES[:0], id="saturation of an empty batch"),
+        pytest.param(hsv, IMAGES, IMAGES[:0], id="HSV of an empty batch"),
+        pytest.param(divided, FLOATS, np.float32([0, 2]), id="floor division by zero"),
+    ],
+)
+def test_tflite_agrees(function, example, trial):
+    run, _ = fixed(function, "tflite", example)
+    (got,), (want,) = run(trial), function(tf.constant(trial))
+    np.testing.assert_array_equal(got, np.array(want), strict=True)
+
+
+def pooled(x):
+    return [tf.nn.max_pool2d(tf.nn.local_response_normalization(x, 1), 2, 1, "SAME")]
+
+
+def blurred(x):
+    return [tf.image.rgb_to_hsv(tf.nn.avg_pool2d(x, 3, 1, "SAME"))]
+
+
+@pytest.mark.parametrize("function", [pooled, blurred])
+def test_a_pooled_empty_batch_is_noted_or_keeps_its_shape(function):
+    run, report = fixed(function, "tflite", IMAGES)
+    assert any("an empty batch" in note for note in report.notes) or run(IMAGES[:0])[0].shape == IMAGES[:0].shape
+
+
+def least(x):
+    out = x.copy()
+    out[x > 0] = x.min()
+    return np.float32(out.sum())
+
+
+def counted(k):
+    count = 1
+    for value in k:
+        count = count * 3 + int(value)
+    return np.float32(count * 31 + k[0])
+
+
+@pytest.mark.parametrize(
+    ("body", "example", "trial", "error"),
+    [(least, FLOATS, FLOATS[:0], ValueError), (counted, np.int16([1, 2]), np.int16([250] * 4), OverflowError)],
+)
+def test_floats_are_nan_where_the_callback_raises(body, example, trial, error):
+    with pytest.raises(error):
+        body(trial)
+    run, _ = fixed(calling(body), "xla", example)
+    assert np.isnan(run(trial)[0])
+
+
+def doubled(value):
+    return value * 2
+
+
+def test_a_file_names_the_function_that_it_has_fixed():
+    converted = tfrewrite.to_tflite(calling(lambda x: doubled(x)), FLOATS)
+    assert any(re.search(r"\bdoubled\b", note) for note in tfrewrite.explain(converted).notes)
