@@ -2,7 +2,6 @@ PYTHON ?= python3
 VENV := .venvs/dev
 BIN := $(VENV)/bin
 EXAMPLES := python_metric numpy_under_xla image_data_generator unet_upsampling cosh_in_tflite
-RULE_TESTS := $(wildcard $(patsubst %,tests/test_%*.py,rule numpy scipy sklearn calls_in_numpy))
 
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 
@@ -12,10 +11,10 @@ demo: $(VENV)/installed
 	@set -e; for name in $(EXAMPLES); do echo "== $$name"; $(BIN)/python examples/$$name.py; done
 
 test: $(VENV)/installed
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal $(addprefix --ignore=,$(RULE_TESTS))
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal --ignore=tests/rules
 
 test-rules: $(VENV)/installed
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal $(RULE_TESTS)
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal tests/rules
 
 # For example: make fuzz COUNT=1000 SEED=7 KINDS="callback dataset" WORKERS=4
 fuzz: $(VENV)/installed

@@ -13,10 +13,10 @@ test-tpu: export TPU_LOAD_LIBRARY := 0
 test-tpu: export TPU_SKIP_MDS_QUERY := 1
 test-tpu: $(TPU)/installed $(VENV)/installed
 	ORDINARY_PYTHON=$(abspath $(BIN))/python $(TPU)/bin/python -m pytest -q -n 2 --dist loadfile \
-		tests/test_tpu_wheel.py tests/test_examples.py
+		tests/targets/test_tpu_wheel.py tests/test_examples.py
 
 test-tpu-compiler: $(COMPILER)/installed $(VENV)/installed
-	TFREWRITE_TPU_COMPILER_PYTHON=$(COMPILER)/bin/python $(BIN)/python -m pytest -q tests/test_tpu_compiler.py
+	TFREWRITE_TPU_COMPILER_PYTHON=$(COMPILER)/bin/python $(BIN)/python -m pytest -q tests/targets/test_tpu_compiler.py
 
 test-versions: test-oldest test-newest
 

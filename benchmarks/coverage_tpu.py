@@ -6,7 +6,7 @@ the CPU.
 
 from benchmarks import _coverage, _isolation
 from benchmarks._page import Unavailable
-from tfrewrite.targets import tpu
+from tfrewrite.targets.tpu import target as tpu
 
 
 def measure(pattern: str) -> str:

@@ -26,7 +26,7 @@ def _built_in(package: str) -> list[catalogue.Entry]:
 
 def _rules() -> Iterator[str]:
     for module, family in itertools.groupby(_built_in("ops"), lambda entry: entry.module):
-        yield f"### {module.rpartition('.')[2]}"
+        yield f"### {module.removeprefix('tfrewrite_rules.ops.').replace('.', '/')}"
         yield "\n".join(["| rule | replaces | only for | how |", "|---|---|---|---|", *map(_row, family)])
 
 

@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tfrewrite import registration
-from tfrewrite.errors import Decline, Error, MismatchError, RewriteWarning, UnsupportedError
-from tfrewrite.report import Finding, Report
+from tfrewrite.report.errors import Decline, Error, MismatchError, RewriteWarning, UnsupportedError
+from tfrewrite.report.findings import Finding, Report
 
 if TYPE_CHECKING:
     from tfrewrite.api import check, explain, fix, freeze, to_tflite

@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from tfrewrite import subjects, targets, validation
+from tfrewrite.driver.session import Options, Session
 from tfrewrite.engine.registry import Registry
-from tfrewrite.errors import Error, MismatchError, UnsupportedError
 from tfrewrite.files import models, tflite_model
-from tfrewrite.report import FIXABLE, FIXED, Report
-from tfrewrite.session import Options, Session
+from tfrewrite.report.errors import Error, MismatchError, UnsupportedError
+from tfrewrite.report.findings import FIXABLE, FIXED, Report
 from tfrewrite.targets.base import Target
-from tfrewrite.targets.tflite import TFLite
+from tfrewrite.targets.tflite.target import TFLite
 
 _SESSION = "_tfrewrite_session"
 
@@ -124,7 +124,7 @@ def freeze(source: Any, folder: str | os.PathLike[str], *, steps: int | None = N
         steps: The most batches to write. A source with no length needs it.
         overwrite: Whether to replace batches that were frozen there before.
     """
-    from tfrewrite.subjects import data_freeze
+    from tfrewrite.subjects.data import freeze as data_freeze
 
     session = _session(targets.resolve("tpu"), Options())
     frozen = data_freeze.freeze(

@@ -14,13 +14,13 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import api, quiet, targets
-from tfrewrite.errors import Error, UnsupportedError
 from tfrewrite.lift.eager import traceable
-from tfrewrite.report import FIXABLE, FIXED, Finding, Report
+from tfrewrite.report.errors import Error, UnsupportedError
+from tfrewrite.report.findings import FIXABLE, FIXED, Finding, Report
 from tfrewrite.subjects.function import Source
 from tfrewrite.targets.base import Target
-from tfrewrite.targets.tflite import TFLite
-from tfrewrite.targets.tflite_custom import TFLiteWithCustomOps
+from tfrewrite.targets.tflite.custom_ops import TFLiteWithCustomOps
+from tfrewrite.targets.tflite.target import TFLite
 
 
 def compatible(

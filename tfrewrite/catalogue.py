@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tfrewrite.engine.registry import installed
 from tfrewrite.engine.rule import Definition, Lowering, Rule, Translation
-from tfrewrite.errors import Error
+from tfrewrite.report.errors import Error
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from tfrewrite import rendering
-from tfrewrite.errors import Error, MismatchError, RewriteWarning, UnsupportedError
 from tfrewrite.files import atomic, paths
-from tfrewrite.report import Report
+from tfrewrite.report import rendering
+from tfrewrite.report.errors import Error, MismatchError, RewriteWarning, UnsupportedError
+from tfrewrite.report.findings import Report
 
 RUNS, FINDINGS_REMAIN, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 _MODEL_HELP = "a SavedModel folder, a .keras, .h5 or frozen .pb file, or file.py:name"

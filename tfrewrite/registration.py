@@ -15,9 +15,9 @@ def register(keras: Any) -> None:
 
         @classmethod
         def from_config(cls, config: dict[str, Any]) -> Any:
-            from tfrewrite.subjects import keras_saving
+            from tfrewrite.subjects.keras import saving
 
-            return keras_saving.restore(config, keras)
+            return saving.restore(config, keras)
 
         def get_config(self) -> dict[str, Any]:
             raise NotImplementedError("Keras registers only classes that have this method; none is ever made.")

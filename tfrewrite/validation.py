@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.errors import Error
 from tfrewrite.files import paths
+from tfrewrite.report.errors import Error
 
 
 def flag(name: str, value: Any) -> bool:

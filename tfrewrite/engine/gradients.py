@@ -7,7 +7,7 @@ import tensorflow as tf
 from tfrewrite import _tf
 from tfrewrite.engine.graph import Backward, Graph, Node, Value
 from tfrewrite.engine.reading import is_differentiable, trace_backward
-from tfrewrite.errors import NoGradient, own_work
+from tfrewrite.report.errors import NoGradient, own_work
 
 
 def on_gradient_path(graph: Graph, *, from_inputs: bool = True) -> dict[Node, tuple[int, ...]]:

@@ -14,7 +14,7 @@ from tfrewrite.engine.graph import Graph, Node, Value
 from tfrewrite.engine.reading import trace
 from tfrewrite.engine.rule import Rule
 from tfrewrite.engine.site import Site
-from tfrewrite.errors import Error, gist
+from tfrewrite.report.errors import Error, gist
 
 Bindings = dict[Value, Value]
 _PATTERN_DTYPES = (tf.float32, tf.int32, tf.bool, tf.complex64)

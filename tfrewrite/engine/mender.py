@@ -21,7 +21,7 @@ from tfrewrite.engine.registry import BUILTIN, Registry
 from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.rule import Definition, Lowering, Rule, collected_notes
 from tfrewrite.engine.site import Isolated, Site
-from tfrewrite.errors import Bug, Decline, as_bug, cause_of_bug, gist, is_bug
+from tfrewrite.report.errors import Bug, Decline, as_bug, cause_of_bug, gist, is_bug
 
 #: How many rules may build on each other's output.
 MAX_REWRITE_DEPTH = 12

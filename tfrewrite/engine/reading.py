@@ -10,10 +10,10 @@ import tensorflow as tf
 
 from tfrewrite import _tf
 from tfrewrite._tf import call_time
-from tfrewrite.engine import drafts, draws, followed
 from tfrewrite.engine.graph import Backward, Graph, Node, Value, live_nodes
 from tfrewrite.engine.origin import ORIGINS, Origin
-from tfrewrite.errors import Error, NoGradient, differentiating
+from tfrewrite.engine.runtime import drafts, draws, followed
+from tfrewrite.report.errors import Error, NoGradient, differentiating
 
 MAX_NESTING = 64
 MAX_NODES = 2_000_000

@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from tfrewrite.engine.rule import Definition
-from tfrewrite.errors import Error
+from tfrewrite.report.errors import Error
 
 GROUP = "tfrewrite.rules"
 BUILTIN = "tfrewrite_rules"

@@ -10,10 +10,11 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import _tf
-from tfrewrite.engine import control_flow, drafts, draws, followed
+from tfrewrite.engine import control_flow
 from tfrewrite.engine.graph import Backward, Graph, Node, Value
 from tfrewrite.engine.origin import ORIGINS, Origin
 from tfrewrite.engine.reading import CALLS, trace
+from tfrewrite.engine.runtime import drafts, draws, followed
 
 # These name other ops of the old graph, or describe outputs that may change.
 _DROPPED_ATTRS = ("_class", "_output_shapes", "_acd_function_control_output")

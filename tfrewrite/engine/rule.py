@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from tfrewrite.errors import Error
-from tfrewrite.notes import Caution
+from tfrewrite.report.errors import Error
+from tfrewrite.report.notes import Caution
 
 if TYPE_CHECKING:
     from tfrewrite.engine.graph import Graph, Node

@@ -13,9 +13,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf, quiet
-from tfrewrite.engine import draws
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.replay import Replay, emit
+from tfrewrite.engine.runtime import draws
 
 Sample = Sequence[np.ndarray]
 _READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp"})

@@ -17,11 +17,11 @@ A translation is a plain TensorFlow function with the library call's own signatu
 - Both sides of an `if` on data are computed, so it should give some value, not fail, on data that the library rejects.
 """
 
-from tfrewrite.lift.bounds import capacity
+from tfrewrite.lift.arrays.bounds import capacity
+from tfrewrite.lift.arrays.masked import Masked, Padded, asarray, elementwise
 from tfrewrite.lift.callback import lift
 from tfrewrite.lift.context import host, on_host, raises
 from tfrewrite.lift.hosting import example_values, fails, inexact, insist, is_certain
-from tfrewrite.lift.masked import Masked, Padded, asarray, elementwise
 from tfrewrite.lift.ops import forward_callback, lift_callback
 
 __all__ = [

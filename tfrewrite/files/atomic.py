@@ -10,8 +10,8 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from tfrewrite.errors import Error
 from tfrewrite.files.paths import files_in
+from tfrewrite.report.errors import Error
 
 _CURRENT_DIRECTORY, _EXCHANGE = -100, 2
 

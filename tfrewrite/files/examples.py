@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.errors import Error, gist
 from tfrewrite.files import paths
+from tfrewrite.report.errors import Error, gist
 
 
 def load(path: Path, subject: Any) -> tuple[np.ndarray, ...]:

@@ -13,7 +13,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from tfrewrite.errors import Error, gist
+from tfrewrite.report.errors import Error, gist
 
 _MISSING_CLASS = re.compile(
     r"(?:Could not locate (?:class|function)|Unknown [\w ]+:|Could not deserialize class) '?([\w<>.]+)"

@@ -15,8 +15,8 @@ import tensorflow as tf
 from google.protobuf import message, text_format
 
 from tfrewrite import _tf
-from tfrewrite.errors import Error, gist
 from tfrewrite.files import keras_files, paths, saved_model_folder
+from tfrewrite.report.errors import Error, gist
 
 _CODE = re.compile(r"(?P<file>.+\.py)(:(?P<name>[^:/\\]*))?", re.IGNORECASE | re.DOTALL)
 _OLD_VARIABLES = ("Variable", "VariableV2")

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from tfrewrite import api, targets
-from tfrewrite.errors import Error, gist
 from tfrewrite.files import atomic, paths, saved_model, saved_model_folder, tflite_model
-from tfrewrite.report import Report
-from tfrewrite.subjects.keras_library import library_of
-from tfrewrite.targets.tflite import TFLite
+from tfrewrite.report.errors import Error, gist
+from tfrewrite.report.findings import Report
+from tfrewrite.subjects.keras.library import library_of
+from tfrewrite.targets.tflite.target import TFLite
 
 
 def check_place(path: Path, inputs: Sequence[Path]) -> None:

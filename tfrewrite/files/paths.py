@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
-from tfrewrite.errors import Error
+from tfrewrite.report.errors import Error
 
 
 def is_there(path: Path) -> bool:

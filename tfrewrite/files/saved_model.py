@@ -9,13 +9,13 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import quiet
+from tfrewrite.driver.session import Export, Session
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.reading import trace
 from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.sandbox import draws_random_numbers
-from tfrewrite.errors import Error, MismatchError, gist
-from tfrewrite.session import Export, Session
-from tfrewrite.subjects.keras_library import layers_of, library_of
+from tfrewrite.report.errors import Error, MismatchError, gist
+from tfrewrite.subjects.keras.library import layers_of, library_of
 from tfrewrite.verify.compare import Disagreement, Tolerance
 from tfrewrite.verify.pair import Pair
 

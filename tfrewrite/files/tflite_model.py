@@ -13,14 +13,14 @@ import tensorflow as tf
 
 from tfrewrite import quiet
 from tfrewrite._tf import flatbuffer
+from tfrewrite.driver.session import Export, Session
 from tfrewrite.engine.sandbox import Result, Sample, Sandbox, draws_random_numbers
-from tfrewrite.errors import Error, MismatchError, UnsupportedError, gist
 from tfrewrite.files import saved_model
-from tfrewrite.report import Report
-from tfrewrite.session import Export, Session
-from tfrewrite.targets import tflite_runtime
+from tfrewrite.report.errors import Error, MismatchError, UnsupportedError, gist
+from tfrewrite.report.findings import Report
 from tfrewrite.targets.base import TargetError
-from tfrewrite.targets.tflite import TFLite
+from tfrewrite.targets.tflite import runtime
+from tfrewrite.targets.tflite.target import TFLite
 from tfrewrite.verify import compare
 from tfrewrite.verify.compare import Disagreement, Tolerance
 from tfrewrite.verify.pair import Pair
@@ -61,7 +61,7 @@ def _converted(fixed: Any, session: Session, options: Mapping[str, Any]) -> byte
         if len(session.exports) > 1:
             return _with_several_signatures(fixed, session, {"target_spec": target.float_spec, **options})
         ((key, export),) = session.exports.items()
-        sandboxed = Sandbox(export.result).function(tflite_runtime.AsWritten(), names=export.input_names)
+        sandboxed = Sandbox(export.result).function(runtime.AsWritten(), names=export.input_names)
         content = target.convert_function(sandboxed.get_concrete_function(), **_by_position(options, export))
         return flatbuffer.with_signature(content, key, export.input_names, export.output_names)
     except TargetError as error:
@@ -130,9 +130,9 @@ def _run(content: bytes, key: str, export: Export, sample: Sample) -> Result | N
     """Through the signature, as users will. None for a model with Select TF ops, which can't run here."""
     try:
         with quiet.captured_stderr():
-            if tflite_runtime.runner(content, export.result) is None:
+            if runtime.runner(content, export.result) is None:
                 return None
-            interpreter = tflite_runtime.interpreter_class()(model_content=content)
+            interpreter = runtime.interpreter_class()(model_content=content)
             runner = interpreter.get_signature_runner(key)
             inputs, outputs = runner.get_input_details(), runner.get_output_details()
             given = runner(**{name: _quantized(x, inputs[name]) for name, x in zip(export.input_names, sample)})

@@ -11,14 +11,14 @@ import tensorflow as tf
 
 from tfrewrite.engine import registry
 from tfrewrite.engine.rule import Translation, note
-from tfrewrite.errors import Decline
-from tfrewrite.lift import calls, containers, following, mixed, outside
-from tfrewrite.lift.branching import followed, join, select_data, taken
+from tfrewrite.lift.arrays.masked import Masked, Padded, asarray
 from tfrewrite.lift.context import host, on_host
+from tfrewrite.lift.interpreter import calls
 from tfrewrite.lift.library import Library
-from tfrewrite.lift.masked import Masked, Padded, asarray
-from tfrewrite.lift.state import Run, all_of, run
-from tfrewrite.lift.values import (
+from tfrewrite.lift.python_state import following, outside
+from tfrewrite.lift.values import containers, mixed
+from tfrewrite.lift.values.branching import followed, join, select_data, taken
+from tfrewrite.lift.values.kinds import (
     Array,
     Choice,
     Dict,
@@ -34,6 +34,8 @@ from tfrewrite.lift.values import (
     rebuilt,
     unmasked,
 )
+from tfrewrite.lift.values.state import Run, all_of, run
+from tfrewrite.report.errors import Decline
 
 
 def lift(

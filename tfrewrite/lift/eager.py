@@ -23,18 +23,19 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf
-from tfrewrite.engine import draws
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.reading import is_differentiable, trace
 from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.rule import collected_notes, note
+from tfrewrite.engine.runtime import draws
 from tfrewrite.engine.sandbox import read_variable
-from tfrewrite.errors import Decline, Error, gist
-from tfrewrite.lift import following, source
 from tfrewrite.lift.callback import translate
+from tfrewrite.lift.interpreter import source
 from tfrewrite.lift.packages import package_of
-from tfrewrite.lift.values import Kind
-from tfrewrite.lift.variables import MoreVariables
+from tfrewrite.lift.python_state import following
+from tfrewrite.lift.values.kinds import Kind
+from tfrewrite.lift.values.variables import MoreVariables
+from tfrewrite.report.errors import Decline, Error, gist
 
 T = TypeVar("T")
 _NEEDS_VALUES = re.compile(

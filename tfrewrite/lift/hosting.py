@@ -15,7 +15,7 @@ from tfrewrite import _tf
 from tfrewrite.engine.dependence import SHAPE_READERS, dependents
 from tfrewrite.engine.graph import Graph
 from tfrewrite.lift.context import raises
-from tfrewrite.lift.state import all_of, run
+from tfrewrite.lift.values.state import all_of, run
 
 Examples = Sequence[Sequence[np.ndarray]]
 

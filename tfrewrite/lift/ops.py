@@ -11,10 +11,11 @@ from tfrewrite import _tf
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.reading import is_differentiable, trace
 from tfrewrite.engine.replay import Replay
-from tfrewrite.errors import Decline
-from tfrewrite.lift import following, hosting
+from tfrewrite.lift import hosting
 from tfrewrite.lift.callback import lift
 from tfrewrite.lift.eager import EagerCall
+from tfrewrite.lift.python_state import following
+from tfrewrite.report.errors import Decline
 
 
 def forward_callback(node: Node, graph: Graph) -> list[Node]:

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
-from tfrewrite.errors import Error
-from tfrewrite.session import Session
-from tfrewrite.subjects import data, function, keras_model, keras_piece, module
-from tfrewrite.subjects.keras_library import library_of
+from tfrewrite.driver.session import Session
+from tfrewrite.report.errors import Error
+from tfrewrite.subjects import function, module
+from tfrewrite.subjects.data import dataset
+from tfrewrite.subjects.keras import model, piece
+from tfrewrite.subjects.keras.library import library_of
 
 
 def fix(subject: Any, inputs: Any, session: Session) -> Any:
     keras = library_of(subject)
     if keras is not None:
         is_piece = isinstance(subject, (keras.losses.Loss, keras.metrics.Metric))
-        return (keras_piece if is_piece else keras_model).fix(subject, inputs, session)
+        return (piece if is_piece else model).fix(subject, inputs, session)
     if module.accepts(subject):
         return module.fix(subject, inputs, session)
-    if data.accepts(subject, session):
-        return data.fix(subject, inputs, session)
+    if dataset.accepts(subject, session):
+        return dataset.fix(subject, inputs, session)
     if callable(subject) and not isinstance(subject, type):
         return function.fix(subject, inputs, session)
     raise Error(

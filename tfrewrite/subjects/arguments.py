@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfrewrite import _tf
 from tfrewrite.engine.sandbox import Sample, as_array
-from tfrewrite.errors import Error, gist
+from tfrewrite.report.errors import Error, gist
 
 _BATCHES_TAKEN = 2
 

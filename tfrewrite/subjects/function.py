@@ -12,11 +12,11 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite.driver.session import Export, Program, Session
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.replay import Replay
-from tfrewrite.errors import Error, gist
 from tfrewrite.lift.eager import traceable
-from tfrewrite.session import Export, Program, Session
+from tfrewrite.report.errors import Error, gist
 from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, example_calls, leaf_names
 from tfrewrite.subjects.python_state import fingerprint
 

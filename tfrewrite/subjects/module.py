@@ -8,8 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import _tf
-from tfrewrite.errors import Error
-from tfrewrite.session import Session
+from tfrewrite.driver.session import Session
+from tfrewrite.report.errors import Error
 from tfrewrite.subjects import function, linking
 from tfrewrite.subjects.arguments import Arguments, as_sample, example_calls
 from tfrewrite.subjects.function import FixedFunction, Source

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.subjects.keras_bookkeeping import WITH_SETTINGS, bookkeeping
-from tfrewrite.subjects.keras_library import keras_class_names
+from tfrewrite.subjects.keras.bookkeeping import WITH_SETTINGS, bookkeeping
+from tfrewrite.subjects.keras.library import keras_class_names
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic)
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfrewrite.errors import Error
+from tfrewrite.report.errors import Error
 from tfrewrite.targets.base import Target
-from tfrewrite.targets.tflite import TFLite
-from tfrewrite.targets.tflite_gpu import TFLiteGpu
-from tfrewrite.targets.tpu import Tpu
-from tfrewrite.targets.xla import Xla
+from tfrewrite.targets.tflite.target import TFLite
+from tfrewrite.targets.tflite_gpu.target import TFLiteGpu
+from tfrewrite.targets.tpu.target import Tpu
+from tfrewrite.targets.xla.target import Xla
 
 _BY_NAME: dict[str, type[Target]] = {
     "tpu": Tpu,

@@ -13,7 +13,7 @@ from tfrewrite.engine.graph import Graph, Node, Value
 from tfrewrite.engine.reading import is_differentiable, trace
 from tfrewrite.engine.replay import emit
 from tfrewrite.engine.sandbox import Harmless, Sample, Sandbox
-from tfrewrite.errors import differentiating, own_work
+from tfrewrite.report.errors import differentiating, own_work
 
 _WIDER = {tf.float16: tf.float64, tf.bfloat16: tf.float64, tf.float32: tf.float64, tf.complex64: tf.complex128}
 _RECORDS_PER_NODE = 2

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tfrewrite.engine import generators as own_generators
+from tfrewrite.engine.runtime import generators as own_generators
 from tfrewrite.overlap import shared
 
 

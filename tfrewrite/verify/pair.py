@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.sandbox import Result, Runner, Sample, Sandbox, draws_random_numbers, on_cpu, read_variable
-from tfrewrite.errors import NoGradient, gist, own_work
+from tfrewrite.report.errors import NoGradient, gist, own_work
 from tfrewrite.verify import bounded, compare, derived, samples
 from tfrewrite.verify.compare import Disagreement, Tolerance
 from tfrewrite.verify.samples import MadeUp

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.engine import draws
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Rewrite
 from tfrewrite.engine.reading import trace
+from tfrewrite.engine.runtime import draws
 from tfrewrite.engine.sandbox import Harmless, Result, Sample, draws_random_numbers, why_not_runnable
-from tfrewrite.notes import Caution
+from tfrewrite.report.notes import Caution
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.verify import bounded, coverage, samples, variations, wider
 from tfrewrite.verify.compare import Disagreement, Tolerance, is_inexact

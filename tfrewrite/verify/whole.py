@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tfrewrite.engine.sandbox import Sample, draws_random_numbers, on_cpu
-from tfrewrite.errors import Error, gist
-from tfrewrite.notes import Unverified
+from tfrewrite.report.errors import Error, gist
+from tfrewrite.report.notes import Unverified
 from tfrewrite.targets.base import Target
 from tfrewrite.verify import bounded, derived, samples, variations, wider
 from tfrewrite.verify.pair import Pair

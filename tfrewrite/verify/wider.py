@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfrewrite.engine.sandbox import Result, Runner, Sample, draws_random_numbers
-from tfrewrite.errors import gist
-from tfrewrite.notes import Caution, Unverified
+from tfrewrite.report.errors import gist
+from tfrewrite.report.notes import Caution, Unverified
 from tfrewrite.targets.base import NoRuntime, Target, TargetError
 from tfrewrite.verify import bounded, compare
 from tfrewrite.verify.compare import Disagreement

@@ -1,0 +1,1 @@
+"""Loops, lists, callbacks and ops that only have effects."""

@@ -1,0 +1,1 @@
+"""Dtypes that a target lacks, carried as others."""

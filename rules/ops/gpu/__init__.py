@@ -1,0 +1,1 @@
+"""The forms of ops that TFLite's GPU delegates run."""

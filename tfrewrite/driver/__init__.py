@@ -1,0 +1,1 @@
+"""The loop that rewrites, checks, and then accepts, bans or retries."""

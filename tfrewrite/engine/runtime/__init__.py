@@ -1,0 +1,1 @@
+"""What a rewrite takes from Python when it runs: random keys, and the values that it follows."""

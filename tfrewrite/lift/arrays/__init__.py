@@ -1,0 +1,1 @@
+"""NumPy's indexing and broadcasting on tensors, also where sizes depend on the data."""

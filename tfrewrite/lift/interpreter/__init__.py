@@ -1,0 +1,1 @@
+"""Runs a callback's source, statement by statement, on symbolic values."""

@@ -1,0 +1,1 @@
+"""The Python state that a callback reads, and the guards on it."""

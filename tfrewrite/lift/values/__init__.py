@@ -1,0 +1,1 @@
+"""What a variable of a callback can hold."""

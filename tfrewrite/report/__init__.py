@@ -1,0 +1,1 @@
+"""What the user is told: findings, notes, errors and warnings."""

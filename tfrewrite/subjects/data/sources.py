@@ -1,0 +1,154 @@
+"""Turns a Python source of batches into a dataset, with the pipeline that knows its kind, and checks it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import itertools
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrewrite.driver.session import Options, Session
+from tfrewrite.engine.rule import Pipeline, collected_notes
+from tfrewrite.engine.sandbox import on_cpu
+from tfrewrite.extend.data import Comparison, Conversion
+from tfrewrite.report.errors import Decline, Error, gist
+from tfrewrite.report.notes import located
+from tfrewrite.subjects.data import batches as data_batches
+from tfrewrite.subjects.data import functions
+from tfrewrite.targets.host import FREEZE, NO_PYTHON
+from tfrewrite.verify import compare
+from tfrewrite.verify.compare import Disagreement
+from tfrewrite.verify.rewrites import Measurement
+
+# Two samples of one distribution lie this many standard errors apart (Kolmogorov-Smirnov) once in 100,000 tries.
+_DRAWS_APART = 2.5
+
+
+def is_source(subject: Any, session: Session) -> bool:
+    if isinstance(subject, Iterator) or data_batches.is_keras_sequence(subject) or inspect.isgeneratorfunction(subject):
+        return True
+    return bool(pipelines_for(subject, session))
+
+
+def pipelines_for(source: Any, session: Session) -> list[Pipeline]:
+    return [pipeline for pipeline in session.registry.all(Pipeline) if pipeline.accepts(source)]
+
+
+def convert(source: Any, session: Session, location: str | None = None) -> Conversion | None:
+    """Records what it did in the session's ledger. None if nothing gave a dataset that passed its checks."""
+    if isinstance(source, zip):
+        return _zipped(source, session, location)
+    location = location or _location(source)
+    failures, mismatch = [], False
+    for pipeline in pipelines_for(source, session):
+        try:
+            with on_cpu(), collected_notes() as notes:
+                conversion = pipeline(source, functools.partial(functions.translate, session))
+                measurement = _check(conversion, session) if session.options.verify else None
+        except Decline as declined:
+            failures.append(f"rule {pipeline.name} declined: {declined}")
+        except Disagreement as disagreement:
+            failures.append(f"rule {pipeline.name} failed its check: {disagreement}")
+            mismatch = True
+        else:
+            session.ledger.fixed("PyFunc", location, pipeline.name, NO_PYTHON, measurement)
+            session.ledger.note(*(located(note, location) for note in notes))
+            return conversion
+    reason = "; ".join([NO_PYTHON, *(failures or ["its batches come from Python code that has no translation"])])
+    session.ledger.unsupported("PyFunc", location, reason, FREEZE, mismatch=mismatch)
+    return None
+
+
+def with_python(source: Any) -> tf.data.Dataset:
+    """The best that `strict=False` can do: a dataset that still calls the source."""
+    batches = data_batches.one_pass(source)
+    first = next(batches, None)
+    if first is None:
+        raise Error(f"The {type(source).__name__} gives no batches.")
+    specs = tf.nest.map_structure(lambda x: tf.TensorSpec([None] * x.shape.rank, x.dtype), first)
+    started = [itertools.chain([first], batches)]
+    return tf.data.Dataset.from_generator(
+        lambda: started.pop() if started else data_batches.one_pass(source), output_signature=specs
+    )
+
+
+def zipped_sources(source: zip[Any]) -> tuple[Any, ...]:
+    return source.__reduce__()[1]  # type: ignore[return-value]
+
+
+def _zipped(source: zip[Any], session: Session, location: str | None) -> Conversion | None:
+    """`zip(images, masks)`: two iterators with one seed make the same draws, and so do their datasets."""
+    converted = [convert(part, session, location) for part in zipped_sources(source)]
+    parts = [part for part in converted if part is not None]
+    if len(parts) < len(converted):
+        return None
+    if len({int(part.dataset.cardinality()) for part in parts}) > 1:
+        reason = f"{NO_PYTHON}; the zipped iterators differ in length, so they have no common epoch"
+        session.ledger.unsupported("PyFunc", location or "zip", reason, "fix each, and zip the datasets")
+        return None
+    endless = all(part.endless for part in parts)
+    return Conversion(tf.data.Dataset.zip(tuple(part.dataset for part in parts)), endless=endless)
+
+
+def _location(source: Any) -> str:
+    """The line of the user's own generator or `__getitem__`; else the name of the class."""
+    function = source if inspect.isfunction(source) else getattr(type(source), "__getitem__", None)
+    code = getattr(source, "gi_code", None) or getattr(function, "__code__", None)
+    if code is None or "keras" in getattr(function, "__module__", "").partition(".")[0]:
+        return type(source).__name__
+    return f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}"
+
+
+def _check(conversion: Conversion, session: Session) -> Measurement | None:
+    checks, worst = [], None
+    try:
+        for comparison in conversion.comparisons():
+            measurement = _compare(comparison, session.options)
+            checks.append(comparison.what)
+            if measurement and (worst is None or (measurement.error or 0.0) >= (worst.error or 0.0)):
+                worst = measurement
+    except tf.errors.OpError as error:
+        raise Decline(gist(error)) from None
+    session.ledger.checked(checks)
+    return worst
+
+
+def _compare(comparison: Comparison, options: Options) -> Measurement | None:
+    new, old = np.asarray(comparison.new), np.asarray(comparison.old)
+    try:
+        if comparison.draws:
+            _same_distribution(new, old)
+            return None
+        compare.same_form(new, old)
+        tolerance = comparison.tolerance
+        if not tolerance:
+            compare.error(new, old, compare.Tolerance(0.0, 0.0), 0.0)
+            return None
+        tolerance = tolerance if options.rtol is None else options.rtol
+        new, old = compare.widened(new), compare.widened(old)
+        with np.errstate(all="ignore"):
+            same = (new == old) | (np.isnan(new) & np.isnan(old))
+            errors = np.where(same, 0.0, np.nan_to_num(np.abs(new - old), nan=np.inf))
+        worst = int(np.argmax(errors))
+        if errors.flat[worst] > tolerance * comparison.scale + (options.atol or 0.0):
+            raise Disagreement(f"it gives {new.flat[worst]:.7g} where the original gives {old.flat[worst]:.7g}")
+        return Measurement(float(errors.flat[worst] / comparison.scale), tolerance)
+    except Disagreement as disagreement:
+        where = f" ({comparison.where})" if comparison.where else ""
+        raise Disagreement(f"in {comparison.what}{where}, {disagreement}") from None
+
+
+def _same_distribution(new: np.ndarray, old: np.ndarray) -> None:
+    new, old = (np.sort(draws.astype(np.float32)) for draws in (new, old))
+    points = np.concatenate([new, old])
+    below_new, below_old = (np.searchsorted(draws, points, "right") / draws.size for draws in (new, old))
+    worst = np.argmax(np.abs(below_new - below_old))
+    if abs(below_new[worst] - below_old[worst]) > _DRAWS_APART * np.sqrt(1 / new.size + 1 / old.size):
+        raise Disagreement(
+            f"{below_new[worst]:.0%} of the draws are at most {points[worst]:.4g}, not {below_old[worst]:.0%}"
+        )

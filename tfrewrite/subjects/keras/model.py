@@ -1,0 +1,265 @@
+"""Keras models and layers. The result is a twin of the original in which only the offending parts are mended."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from tfrewrite.driver.session import Export, Program, Session, StartOver
+from tfrewrite.engine.equality import same_values
+from tfrewrite.engine.graph import Graph
+from tfrewrite.engine.outcome import Outcome
+from tfrewrite.report.errors import Error, gist
+from tfrewrite.subjects.arguments import Arguments, leaf_names
+from tfrewrite.subjects.keras import inputs as keras_inputs
+from tfrewrite.subjects.keras import saving
+from tfrewrite.subjects.keras import training as keras_training
+from tfrewrite.subjects.keras.inputs import Inputs
+from tfrewrite.subjects.keras.library import is_keras_3, keras_class_names, layers_of, library_of
+from tfrewrite.subjects.keras.part import Part, install_parts, mend_owners
+from tfrewrite.subjects.keras.steps import PREDICT, Steps
+from tfrewrite.subjects.keras.twin import Twins
+from tfrewrite.subjects.python_state import leaves
+
+_PIECES = ("loss", "metrics", "weighted_metrics")
+
+
+def fix(subject: Any, inputs: Any, session: Session) -> Any:
+    keras = library_of(subject)
+    is_model = isinstance(subject, keras.Model)
+    if is_model:
+        _note_if_eager(subject, session)
+    candidates = keras_inputs.candidates(subject, inputs, is_model, session.target.needs_static_shapes)
+    if not candidates and not subject.built and (is_model or not _has_no_build(subject)):
+        raise _unbuilt(subject)
+    if not candidates and is_model:
+        raise Error(f"The model {subject.name} doesn't say what inputs it takes. Pass an example as `inputs`.")
+    if not candidates:
+        session.deferred = True
+        twin = _Twin(subject, session)
+        twin.root.mended = twin.root.checks_first_trace = True
+        return twin.finished()
+    as_a_whole = False
+
+    def attempt() -> Any:
+        nonlocal as_a_whole
+        twin = _Twin(subject, session)
+        if not twin.mend(candidates, as_a_whole):
+            as_a_whole = True
+            raise StartOver
+        return twin.finished()
+
+    return session.settle(attempt)
+
+
+class _Twin:
+    """One attempt at the result."""
+
+    def __init__(self, original: Any, session: Session, *, in_place: bool = False) -> None:
+        """`in_place` is for a result that has been compiled again: its layers are twins already."""
+        self.original = original
+        self.session = session
+        self.keras = library_of(original)
+        twins = self._twins = Twins()
+        self.layer = original if in_place else twins.of(original)
+        self._given = keras_training.compile_arguments(original, self.keras)
+        self.compiled = dict(self._given) if self._given else None
+        pieces = {name: twins.of(self.compiled[name]) for name in _PIECES} if self.compiled else {}
+        self._metric_names = _metric_names(original, self._given, pieces) if not is_keras_3(self.keras) else []
+        holders = [*twins.all, *(layers_of(original) if in_place else ())]
+        for holder in holders:
+            if vars(holder).get("_dynamic"):  # tf-keras would run the whole model eagerly for this layer's sake.
+                vars(holder)["_dynamic"] = False
+        self.parts = install_parts([twin for twin in holders if not _is_compile_state(twin)], session)
+        self.root = next(part for part in self.parts if part.holder is self.layer)
+        if self.compiled:
+            for name, piece in pieces.items():
+                self.compiled[name] = keras_training.map_functions(piece, self._function_part(name == "loss"))
+        self._weights = _count_weights(self.layer)
+        self._traced: tuple[Inputs, Graph | None] | None = None
+        self._keeps_jit_choice = False
+
+    def mend(self, candidates: list[Inputs], as_a_whole: bool) -> bool:
+        """False if mending the offenders one by one leaves something that mending the whole `call` would not."""
+        trains = self.session.trains()
+        inputs, forward = candidates[0], None
+        if self._has_call():
+            inputs, forward = self._first_that_traces(candidates)
+            programs = {False: Program(forward, inputs.examples, training=False, name=self.layer.name)}
+            if trains:
+                graph = self._forward(inputs, training=True)
+                name = f"{self.layer.name} in training"
+                programs[True] = Program(graph, inputs.examples, must_train=bool(self.compiled), name=name)
+            outcomes = {mode: self.session.mend(program) for mode, program in programs.items()}
+            self._mend_offenders(outcomes.values(), as_a_whole)
+            for mode, program in programs.items():
+                if not self._confirm(program, outcomes[mode], inputs, mode, as_a_whole):
+                    return False
+            self._confirm_open_sizes(programs[False], inputs)
+            inputs.examples = inputs.examples or programs[False].samples or []
+        self._traced = inputs, forward
+        if self.compiled and (trains or forward is None):
+            self._steps(inputs, forward).mend_training()
+        elif forward is None:
+            raise Error(f"The model {self.layer.name} has no `call`, and isn't compiled, so there is nothing to trace.")
+        if isinstance(self.layer, self.keras.Model) and self.session.target.uses_xla:
+            self._steps(inputs, forward).mend_if_overridden(PREDICT)
+        return True
+
+    def finished(self) -> Any:
+        self._tidy()
+        session, traced = self.session, self._traced
+
+        def recompile(model: Any, jit_was_chosen: bool) -> None:
+            if traced is not None and session.trains():
+                _note_if_eager(model, session)
+                again = _Twin(model, session, in_place=True)
+                again._keeps_jit_choice = jit_was_chosen
+                try:
+                    session.settle(lambda: again._steps(*traced).mend_training())
+                finally:
+                    again._tidy()
+
+        saving.mark(self.layer, self.keras, session, traced[0].call if traced else None, recompile)
+        return self.layer
+
+    def _steps(self, inputs: Inputs, forward: Graph | None) -> Steps:
+        return Steps(self.original, self.layer, self.parts, self.session, inputs, forward, self._given, self._compile)
+
+    def _tidy(self) -> None:
+        for part in self.parts:
+            part.called_with = None
+            if not part.mended:
+                part.uninstall()
+        if self.session.target.uses_xla and is_keras_3(self.keras):
+            for layer in layers_of(self.layer):
+                vars(layer)["supports_jit"] = True
+        if self.compiled:
+            self._compile()
+        self._twins.link()
+
+    def _function_part(self, trained: bool) -> Callable[[Any], Part]:
+        def wrap(function: Any) -> Part:
+            self.parts.append(Part.named_as(function, self.session, trained=trained))
+            self.parts[-1].mended = True
+            return self.parts[-1]
+
+        return wrap
+
+    def _compile(self) -> None:
+        assert self.compiled is not None
+        for metric, name in self._metric_names:
+            vars(metric)["_name"] = name
+        # Neither Keras can put the step of several replicas into one XLA program.
+        one_replica = self.layer.distribute_strategy.num_replicas_in_sync == 1
+        wanted = self.session.target.name == "xla" and self.session.trains() and not self._keeps_jit_choice
+        if wanted and not one_replica:
+            self.session.ledger.note("jit_compile stays off, because Keras can't use it with several replicas")
+        jit_compile = (wanted and one_replica) or self.compiled["jit_compile"]
+        keras_training.compile_twin(self.layer, self.keras, {**self.compiled, "jit_compile": jit_compile})
+
+    def _has_call(self) -> bool:
+        return not isinstance(self.layer, self.keras.Model) or type(self.layer).call is not self.keras.Model.call
+
+    def _first_that_traces(self, candidates: list[Inputs]) -> tuple[Inputs, Graph]:
+        for inputs in candidates:
+            try:
+                return inputs, self._forward(inputs, training=False)
+            except Error:
+                raise
+            except Exception as error:
+                failure = error
+        advice = "" if candidates[0].examples else " If it takes other inputs than floats, pass an example as `inputs`."
+        raise Error(f"{self.layer.name} can't be traced: {gist(failure)}{advice}") from failure
+
+    def _forward(self, inputs: Inputs, *, training: bool) -> Graph:
+        """In training, the losses that layers add are outputs too."""
+        takes_training = not is_keras_3(self.keras) or self.layer._call_has_training_arg or self.layer._layers
+
+        def forward(*tensors: tf.Tensor) -> Any:
+            outputs = self.layer(*inputs.call.filled(tensors), **({"training": training} if takes_training else {}))
+            return (outputs, list(self.layer.losses)) if training else outputs
+
+        graph = keras_training.trace(self.layer, forward, inputs.call.specs, self.session)
+        if _count_weights(self.layer) != self._weights:
+            raise _unbuilt(self.original)
+        return graph
+
+    def _mend_offenders(self, outcomes: Iterable[Outcome], as_a_whole: bool) -> None:
+        changes = [change for outcome in outcomes for change in outcome.changes]
+        # What a lowering carries in another form may pass from layer to layer.
+        if as_a_whole or (any(change.rewrite is None for change in changes) and not self.session.trains()):
+            self.root.mended = True
+        else:
+            mend_owners(self.parts, (node for change in changes for node in change.mended))
+
+    def _confirm(self, program: Program, outcome: Outcome, inputs: Inputs, training: bool, last_try: bool) -> bool:
+        if any(not problem.rejection.gradient for problem in outcome.problems):
+            return True
+        result = self._forward(inputs, training=training) if outcome.changes else program.graph
+        # Asking the target again may cost a whole conversion.
+        known = not self.session.trains() and not self.session.target.uses_xla and same_values(result, outcome.graph)
+        result, left = (outcome.graph, {}) if known else (result, self.session.rejected(result))
+        if left and not last_try:
+            return False
+        for node, rejection in left.items():
+            remedy = "move the op into a layer's `call`"
+            self.session.ledger.unsupported(node.origin.op.type, node.origin.location, rejection.reason, remedy)
+        if not left:
+            self.session.confirm(program, outcome, result)
+            if not training:
+                self.session.exports["serving_default"] = Export(program, result, *self._names(inputs, result))
+        return True
+
+    def _confirm_open_sizes(self, program: Program, inputs: Inputs) -> None:
+        """The original's trace is the reference, and a layer may take another path where a size is open."""
+        has_open_sizes = any(None in list(spec.shape)[1:] for spec in inputs.call.specs if spec.shape.rank)
+        if has_open_sizes and program.samples and self.session.ledger.error() is None:
+            closed = Inputs(Arguments(inputs.call.filled([tf.constant(x) for x in program.samples[0]])))
+            with contextlib.suppress(ValueError, TypeError):  # Some layers are written for open sizes only.
+                self.session.confirm_generality(program, self._forward(closed, training=False))
+
+    def _names(self, inputs: Inputs, result: Graph) -> tuple[list[str], list[str]]:
+        outputs = leaf_names(result.structure, "output")
+        declared = list(getattr(self.layer, "output_names", None) or ())
+        named_by_layers = len(set(declared)) == len(outputs) and not isinstance(result.structure, dict)
+        return leaf_names(inputs.call.filled(inputs.call.inputs), "input"), declared if named_by_layers else outputs
+
+
+def _note_if_eager(model: Any, session: Session) -> None:
+    if model.run_eagerly:
+        session.ran_eagerly = True
+        session.ledger.caution("run_eagerly is now off, so its Python code runs once, when traced, not at every step")
+
+
+def _metric_names(original: Any, given: dict[str, Any] | None, twins: dict[str, Any]) -> list[tuple[Any, str]]:
+    """Each tf-keras metric's twin, with the name that the user gave it."""
+    names = keras_training.names_as_given(original)
+    pairs = [pair for key in twins if given for pair in zip(leaves(given[key]), leaves(twins[key]))]
+    return [(twin, names.get(id(own), own.name)) for own, twin in pairs if "Metric" in keras_class_names(own)]
+
+
+def _is_compile_state(twin: Any) -> bool:
+    """What `compile` made, and will make again."""
+    return type(twin).__name__ in ("CompileLoss", "CompileMetrics", "MetricsList", "MetricsDict")
+
+
+def _count_weights(layer: Any) -> int:
+    try:
+        return len(layer.weights)
+    except ValueError:  # tf-keras, for a model that has never been called.
+        return 0
+
+
+def _has_no_build(layer: Any) -> bool:
+    return getattr(type(layer).build, "_is_default", False) and len(layers_of(layer)) == 1
+
+
+def _unbuilt(subject: Any) -> Error:
+    return Error(
+        f"{subject.name} is not built, so it has no variables to share yet. "
+        "Call it once on an example, or give it an Input, and then fix it."
+    )

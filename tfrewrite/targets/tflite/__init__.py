@@ -1,0 +1,1 @@
+"""TFLite on a CPU."""

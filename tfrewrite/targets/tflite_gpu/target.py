@@ -1,0 +1,189 @@
+"""TFLite's GPU delegates. An op counts as running only if none of them would leave it to the CPU."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tfrewrite._tf import tflite_model
+from tfrewrite._tf.converter import UNPOLISHED
+from tfrewrite._tf.tflite_model import Model, Op
+from tfrewrite.engine.graph import Graph, Node
+from tfrewrite.engine.outcome import Rejection
+from tfrewrite.engine.reading import LOOPS
+from tfrewrite.engine.sandbox import Runner, Sample, Sandbox, on_cpu
+from tfrewrite.engine.site import Isolated, Site
+from tfrewrite.targets.base import TargetError
+from tfrewrite.targets.tflite.faults import known_fault
+from tfrewrite.targets.tflite.target import ConversionError, TFLite, crashing
+from tfrewrite.targets.tflite_gpu import float16_range
+from tfrewrite.targets.tflite_gpu import runtime as tflite_gpu_runtime
+from tfrewrite.targets.tflite_gpu import table as tflite_gpu_table
+from tfrewrite.targets.tflite_gpu.origins import Numbered, Origins, is_like
+from tfrewrite.targets.tflite_gpu.runtime import Delegated
+
+
+class TFLiteGpu(TFLite):
+    name = "tflite-gpu"
+    families = ("tflite-gpu", "tflite")
+    needs_static_shapes = True
+    # Shader languages leave infinities, NaN and the ends of float32's range to the driver.
+    runs_edge_cases = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._models: weakref.WeakKeyDictionary[Graph, Model] = weakref.WeakKeyDictionary()
+        self._last_delegated: tuple[Model, Delegated] | None = None
+
+    @property
+    def judge(self) -> str:
+        table = "a table of the conditions of the GPU delegates"
+        if tflite_gpu_runtime.available():
+            return f"{super().judge}, LiteRT's real GPU delegate, and {table} on phones"
+        return f"{super().judge} and {table}, because the real one needs ai-edge-litert and a Vulkan driver"
+
+    @property
+    def runtime(self) -> str:
+        return "the GPU delegate" if tflite_gpu_runtime.available() else "the TFLite interpreter, on the CPU"
+
+    def rejects(self, node: Node) -> Rejection | None:
+        if node.bodies or not node.inputs or any(v.dtype in (tf.resource, tf.variant) for v in node.inputs):
+            return self._known_obstacle(node)
+        alone = self.survey(Isolated(Site.of(node)).original())
+        return next((why for copy, why in alone.items() if copy.type == node.type), None)
+
+    def survey(self, graph: Graph) -> dict[Node, Rejection]:
+        if _has_open_inputs(graph):
+            return super().survey(graph)  # The rest can't be judged, and `rejects_signature` says so.
+        known = {node: obstacle for node in graph.walk() if (obstacle := self._known_obstacle(node))}
+        known.update(crashing(graph))
+        if any(node.type in LOOPS for node in known) or crashing(graph):
+            # What the converter makes of the other ops will be known only once these are gone.
+            return known
+        try:
+            model = self._model(graph)
+        except ConversionError:
+            return {**super().survey(graph), **known}
+        refused = _refused_by_table(model)
+        if not refused and not known and tflite_gpu_runtime.available():
+            return self._refused_by_delegate(graph, model) or _passed_through(graph, model)
+        origins = Origins(graph, model)
+        found = {node: _rejection(op, node, why) for op, why in reversed(refused.items()) for node in origins.of(op)}
+        return {**_passed_through(graph, model), **found, **known}
+
+    def rejects_signature(self, graph: Graph) -> dict[str, Rejection]:
+        found = {}
+        if _has_open_inputs(graph):
+            reason = f"the GPU delegate needs static shapes, and the inputs have {_shapes(graph)}"
+            found["(open shape)"] = Rejection(reason, remedy="pass `inputs` of the sizes that the model will run at")
+        for side, values in (("input", graph.inputs), ("output", graph.outputs)):
+            for i, value in enumerate(values):
+                if value.used and value.dtype.name not in tflite_gpu_table.DTYPES:
+                    reason = f"{side} {i} is {value.dtype.name}, which the GPU delegate has no tensors of"
+                    remedy = f"make it {'int32' if value.dtype.is_integer else 'float32'}, and convert it in the app"
+                    found.setdefault(f"({value.dtype.name} {side})", Rejection(reason, remedy=remedy))
+        return found
+
+    def remarks(self, graph: Graph, samples: Sequence[Sample], name: str) -> list[str]:
+        return [
+            f"the GPU delegate needs static shapes, so the result is for inputs of {_shapes(graph)} only",
+            "what a GPU makes of infinity, NaN or an argument outside an op's domain is up to its driver",
+            *float16_range.warnings(graph, samples),
+        ]
+
+    def runner(self, graph: Graph) -> Runner | None:
+        if _has_open_inputs(graph):
+            return super().runner(graph)
+        model = self._model(graph)
+        for op, why in _refused_by_table(model).items():
+            raise TargetError(f"{op.name}: {why}")
+        if not tflite_gpu_runtime.available() or _is_converted_at_the_edge(model):
+            return super().runner(graph)
+        delegated = self._delegated(model)
+        if not delegated.whole:
+            raise TargetError("; ".join(map(": ".join, delegated.refusals.items())) or "part of it stays on the CPU")
+        return delegated
+
+    def _known_obstacle(self, node: Node) -> Rejection | None:
+        if node.type in LOOPS:
+            return Rejection("the GPU delegate has no loops", remedy="give the loop a small, fixed number of turns")
+        if node.type in ("Sin", "Cos", "Tan") and not _is_constant(node) and tflite_gpu_runtime.has_coarse_sines():
+            return Rejection("the GPU driver here computes it to four digits only")
+        return known_fault(node)
+
+    def _model(self, graph: Graph) -> Model:
+        """With the ops that TFLite lacks as custom ops, so that they hide nothing."""
+        if graph not in self._models:
+            with on_cpu():
+                concrete = Sandbox(graph).function(Numbered(graph)).get_concrete_function()
+            self._models[graph] = tflite_model.read(
+                self.convert_function(concrete, allow_custom_ops=True, **UNPOLISHED)
+            )
+        return self._models[graph]
+
+    def _delegated(self, model: Model) -> Delegated:
+        if self._last_delegated is None or self._last_delegated[0] is not model:
+            self._last_delegated = model, Delegated(model)
+        return self._last_delegated[1]
+
+    def _refused_by_delegate(self, graph: Graph, model: Model) -> dict[Node, Rejection]:
+        """The delegate names only the kind of op, so where there are several, each is tried alone."""
+        try:
+            refusals = {} if _is_converted_at_the_edge(model) else self._delegated(model).refusals
+        except TargetError:
+            return {}  # It names no op. The run on the target fails in the same way, and then finds the op.
+        found, origins = {}, Origins(graph, model)
+        for name, why in refusals.items():
+            suspects = {node: op for op in model.ops if op.name == name for node in origins.of(op)}
+            guilty = [node for node in suspects if len(suspects) > 1 and self.rejects(node)] or suspects
+            found.update({node: _rejection(suspects[node], node, f"the GPU delegate says: {why}") for node in guilty})
+        return found
+
+
+def _refused_by_table(model: Model) -> dict[Op, str]:
+    refused = {}
+    for op in model.ops:
+        why = "TFLite has no builtin for it" if op.custom else tflite_gpu_table.refusal(op)
+        if why and not _converts_at_the_edge(op, model):
+            refused[op] = why
+    return refused
+
+
+def _converts_at_the_edge(op: Op, model: Model) -> bool:
+    """A rule for an op on int64, for one, must still take and give int64. `rejects_signature` judges the whole."""
+    foreign = [x for x in (*op.inputs, *op.outputs) if not x.constant and x.dtype not in tflite_gpu_table.DTYPES]
+    if op.name not in ("CAST", "RESHAPE") or not foreign:
+        return False
+    edge = {*model.inputs, *model.outputs}
+    for other in model.ops:
+        if other.name == "RESHAPE" and (other.inputs[0] in edge or other.outputs[0] in edge):
+            edge |= {other.inputs[0], other.outputs[0]}
+    return edge.issuperset(foreign)
+
+
+def _is_converted_at_the_edge(model: Model) -> bool:
+    return any(tensor.dtype not in tflite_gpu_table.DTYPES for tensor in (*model.inputs, *model.outputs))
+
+
+def _passed_through(graph: Graph, model: Model) -> dict[Node, Rejection]:
+    reason = "it returns an input as it is, and then the GPU delegate leaves the output unwritten"
+    same = [y for y, x in zip(graph.outputs, model.outputs) if x in model.inputs and x.dtype in tflite_gpu_table.DTYPES]
+    return {value.node: Rejection(reason) for value in same if value.node}
+
+
+def _rejection(op: Op, node: Node, why: str) -> Rejection:
+    return Rejection(why if is_like(op, node) else f"it converts to {op.name}: {why}")
+
+
+def _is_constant(node: Node) -> bool:
+    return Isolated(Site.of(node)).variable == []
+
+
+def _has_open_inputs(graph: Graph) -> bool:
+    return any(value.dtype != tf.resource and not value.shape.is_fully_defined() for value in graph.inputs)
+
+
+def _shapes(graph: Graph) -> str:
+    return "shape " + ", ".join(str(value.shape) for value in graph.inputs)

@@ -1,0 +1,1 @@
+"""XLA, as `jit_compile=True` uses it."""
