@@ -26,6 +26,7 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	mkdir -p build/mypy && ln -sfn ../../rules build/mypy/tfrewrite_rules
 	MYPYPATH=build/mypy $(BIN)/mypy -p tfrewrite -p tfrewrite_rules
+	$(BIN)/lint-imports --no-cache
 
 test-install: $(VENV)/installed
 	.ci/test-install $(VENV)

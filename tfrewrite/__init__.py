@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tfrewrite import registration
+from tfrewrite.report import log as _log  # noqa: F401  Before the command line diverts its own output.
 from tfrewrite.report.errors import Decline, Error, MismatchError, RewriteWarning, UnsupportedError
 from tfrewrite.report.findings import Finding, Report
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from tfrewrite.authoring import compatible
     from tfrewrite.engine.rule import rule, translates
 
+__version__ = "0.1.0"
 __all__ = [
     "Decline",
     "Error",

@@ -15,6 +15,7 @@ from tfrewrite.files import models, tflite_model
 from tfrewrite.report.errors import Error, MismatchError, UnsupportedError
 from tfrewrite.report.findings import FIXABLE, FIXED, Report
 from tfrewrite.targets.base import Target
+from tfrewrite.targets.host import Host
 from tfrewrite.targets.tflite.target import TFLite
 
 _SESSION = "_tfrewrite_session"
@@ -63,15 +64,7 @@ def fix(
 
 def explain(fixed: Any) -> Report:
     """What `fix` or `to_tflite` did to make `fixed`, and the errors that it measured."""
-    if isinstance(fixed, tflite_model.Converted):
-        return fixed.report
-    session = session_of(fixed)
-    report = session.ledger.report()
-    if session.deferred:
-        return dataclasses.replace(
-            report, verified=False, notes=(*report.notes, "it will be fixed and checked when it is first traced")
-        )
-    return report
+    return fixed.report if isinstance(fixed, tflite_model.Converted) else session_of(fixed).report()
 
 
 def check(subject: Any, target: Any = "tpu", *, inputs: Any = None, tpu_generation: str | None = None) -> Report:
@@ -80,12 +73,12 @@ def check(subject: Any, target: Any = "tpu", *, inputs: Any = None, tpu_generati
     With target="tpu", `tpu_generation` ("v5e", for one) also compiles for that chip with Google's TPU compiler, and
     reports memory and estimated time. That needs the `tpu-compiler` extra.
     """
-    session = _session(targets.resolve(target, tpu_generation), Options())
+    subject, session = _begin(subject, targets.resolve(target, tpu_generation), Options())
     with contextlib.suppress(UnsupportedError, MismatchError):
-        subjects.fix(_loaded(subject, session.target), inputs, session)
+        subjects.fix(subject, inputs, session)
     if session.deferred:
         raise Error("The subject has no input signature, so it can't be traced. Pass example `inputs`.")
-    report = session.ledger.report()
+    report = session.report()
     findings = [dataclasses.replace(f, status=FIXABLE) if f.status == FIXED else f for f in report.findings]
     return dataclasses.replace(report, findings=tuple(findings))
 
@@ -126,7 +119,7 @@ def freeze(source: Any, folder: str | os.PathLike[str], *, steps: int | None = N
     """
     from tfrewrite.subjects.data import freeze as data_freeze
 
-    session = _session(targets.resolve("tpu"), Options())
+    session = Session(Host("tpu"), Registry(), Options())
     frozen = data_freeze.freeze(
         source, validation.folder(folder), steps, validation.flag("overwrite", overwrite), session
     )
@@ -155,15 +148,18 @@ def _fixed(
         rtol=validation.tolerance("rtol", options.rtol),
         atol=validation.tolerance("atol", options.atol),
     )
-    session = _session(targets.resolve(target), options, rules, disable)
-    fixed = subjects.fix(_loaded(subject, session.target), inputs, session)
+    subject, session = _begin(subject, targets.resolve(target), options, rules, disable)
+    fixed = subjects.fix(subject, inputs, session)
     vars(fixed)[_SESSION] = session
     return fixed
 
 
-def _loaded(subject: Any, target: Target) -> Any:
-    return models.load(subject, compiled=target.trains) if isinstance(subject, str | os.PathLike) else subject
-
-
-def _session(target: Target, options: Options, rules: Iterable[Any] = (), disable: Iterable[str] = ()) -> Session:
-    return Session(target, Registry(rules, disable, target.families), options)
+def _begin(
+    subject: Any, target: Target, options: Options, rules: Iterable[Any] = (), disable: Iterable[str] = ()
+) -> tuple[Any, Session]:
+    """The subject, loaded if it is a path, and a session for the place where it will run."""
+    registry = Registry(rules, disable, target.rule_names)
+    if isinstance(subject, str | os.PathLike):
+        subject = models.load(subject, compiled=target.trains)
+    # Whatever the target, its input pipeline runs on a CPU beside it.
+    return subject, Session(Host(target.name) if subjects.is_data(subject, registry) else target, registry, options)

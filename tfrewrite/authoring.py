@@ -47,8 +47,7 @@ def compatible(
     if target is not None and converter_target_spec is not None:
         raise Error("Give `target` or `converter_target_spec`, not both.")
     resolved = targets.resolve(next(t for t in (target, converter_target_spec, "tflite") if t is not None))
-    if converter_allow_custom_ops and resolved.name == "tflite":
-        assert isinstance(resolved, TFLite)
+    if converter_allow_custom_ops and type(resolved) is TFLite:
         resolved = TFLiteWithCustomOps(resolved.spec)
     settings = _Settings(resolved, raise_exception, fix)
 

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
+from tfrewrite import __version__
 from tfrewrite.files import atomic, paths
 from tfrewrite.report import rendering
 from tfrewrite.report.errors import Error, MismatchError, RewriteWarning, UnsupportedError
@@ -51,6 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Mends TensorFlow models that a TPU, XLA or TFLite can't run, and checks the numbers.",
         epilog="Exit status: 0 if the model runs on the target, 1 if findings remain, 2 for bad input.",
     )
+    parser.add_argument("--version", action="version", version=f"tfrewrite {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     check = commands.add_parser("check", help="report what the target can't run, and what can be fixed")
     fix = commands.add_parser("fix", help="write a model that the target can run")
@@ -110,7 +112,7 @@ def _fix(arguments: argparse.Namespace, stage: Stage) -> Outcome:
         with _about(arguments.model):
             fixed = api.fix(subject, arguments.target, inputs=inputs)
             stage("writing")
-            report = outputs.write(fixed, arguments.output, given[0])
+            report = outputs.write(fixed, api.session_of(fixed), arguments.output, given[0])
     except (UnsupportedError, MismatchError) as error:
         if error.report is None or error.report.ok:
             raise
@@ -128,7 +130,7 @@ def _fix(arguments: argparse.Namespace, stage: Stage) -> Outcome:
 def _rules(arguments: argparse.Namespace, stage: Stage) -> Outcome:
     from tfrewrite import catalogue, targets
 
-    families = targets.resolve(arguments.target).families if arguments.target else ()
+    families = targets.resolve(arguments.target).rule_names if arguments.target else ()
     lines: list[rendering.Line] = []
     for entry in catalogue.entries(families, arguments.name):
         only = f" [{', '.join(entry.targets)}]" if entry.targets else ""

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import assert_close, normal, under_xla
+from helpers import assert_close, normal, op_types, under_xla
 
 import tfrewrite
 from tfrewrite import testing
@@ -65,6 +65,27 @@ def test_the_example_plugin_is_installed_and_used(example_plugin, on_path):
     for rule in (plugin.example_cosh, plugin.example_sech, plugin.example_rgb_to_yiq):
         assert rule in registry.installed()
         testing.check_rule(rule)
+
+
+def test_the_example_plugin_adds_a_target(example_plugin, on_path):
+    on_path(example_plugin)
+    seen = []
+
+    @tfrewrite.rule("Sinh", targets="small-chip")
+    def watching(x, *, target):
+        seen.append((target == "small-chip", target.float64))
+        raise tfrewrite.Decline("it only looks")
+
+    with pytest.warns(tfrewrite.RewriteWarning, match="unverified in the runtime of small-chip"):
+        fixed = tfrewrite.fix(lambda x: tf.sinh(x), "small-chip", inputs=X, rules=[watching])
+    assert set(seen) == {(True, False)} and "Sinh" not in op_types(fixed.get_concrete_function(X))
+    assert_close(fixed(X), np.sinh(X))
+
+
+def test_the_names_in_targets_are_checked():
+    assert tfrewrite.rule("Cosh", targets="LiteRT")(tf.cosh).targets == ("tflite",)
+    with pytest.raises(tfrewrite.Error, match="unknown target 'tflight'"):
+        tfrewrite.rule("Cosh", targets="tflight")(tf.cosh)
 
 
 def test_outside_plugins_can_be_turned_off(example_plugin, on_path, monkeypatch):

@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 import tensorflow as tf
 from tensorflow.core.framework import attr_value_pb2
 from tensorflow.core.function.polymorphism import function_type
+from tensorflow.core.protobuf import meta_graph_pb2 as meta_graph_pb2
+from tensorflow.core.protobuf import saved_model_pb2 as saved_model_pb2
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.autograph.core import ag_ctx
 from tensorflow.python.eager.polymorphic_function import autograph_util

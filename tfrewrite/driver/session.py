@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import tensorflow as tf
@@ -25,10 +25,11 @@ from tfrewrite.engine.sandbox import Sample, draws_random_numbers, on_cpu, why_n
 from tfrewrite.lift import eager
 from tfrewrite.report import warning
 from tfrewrite.report.errors import Error, NoGradient, gist
-from tfrewrite.report.findings import UNSUPPORTED
+from tfrewrite.report.findings import UNSUPPORTED, Report
+from tfrewrite.report.log import log
 from tfrewrite.report.notes import Caution, Unverified
 from tfrewrite.targets.base import Target, TargetError
-from tfrewrite.targets.host import CALLBACKS, Host
+from tfrewrite.targets.host import CALLBACKS
 from tfrewrite.verify import blame, derived, rewrites, whole, wider
 from tfrewrite.verify.compare import Disagreement, Tolerance
 from tfrewrite.verify.guard import random_state_kept
@@ -97,7 +98,7 @@ class Session:
         self._mender = Mender(self._legality, registry)
         self._measured: dict[Rewrite, Measurement | None] = {}
         self._repeats = Repeats()
-        self._settling = False
+        self._retrying = False
         #: What the user has been warned of. None until they have the result.
         self._told: set[str] | None = None
         self.exports: dict[str, Export] = {}
@@ -107,6 +108,11 @@ class Session:
 
     def new_ledger(self) -> Ledger:
         return Ledger(self.target, verifies=self.options.verify)
+
+    def report(self) -> Report:
+        report = self.ledger.report()
+        waiting = (*report.notes, "it will be fixed and checked when it is first traced")
+        return replace(report, verified=False, notes=waiting) if self.deferred else report
 
     def warn(self) -> None:
         """Gives one warning for all that the user must know and wasn't told. From now on, each later trace does so."""
@@ -121,17 +127,17 @@ class Session:
             warning.warn(f"Take care with this result for {self.target.name}:" + "".join(f"\n- {n}" for n in new))
 
     def trace(self, function: Callable[..., Any], specs: Sequence[tf.TensorSpec] = ()) -> Graph:
-        make = lambda: trace(function, specs, xla=self.target.uses_xla, user_code=True)
+        make = lambda: trace(function, specs, xla=self.target.capabilities.uses_xla, user_code=True)
         try:
             with self.registry.in_force():
-                return eager.tracing(make, self.target.name, ran_eagerly=self.ran_eagerly)
+                return eager.tracing(make, self.target.capabilities, ran_eagerly=self.ran_eagerly)
         except eager.EagerOnly as error:
             self.ledger.unsupported("EagerPyFunc", error.location, f"it runs only eagerly, and {error.reason}", "")
             raise self.ledger.error() or error from None
 
-    def settle(self, attempt: Callable[[], T]) -> T:
-        """Calls `attempt`, which uses `mend` and `confirm`, until no check changes its mind. Then raises or warns."""
-        if self._settling:
+    def retry_until_verified(self, attempt: Callable[[], T]) -> T:
+        """Calls `attempt`, which uses `mend` and `confirm`, again after each failed check. Then raises or warns."""
+        if self._retrying:
             return attempt()
         record, self.deferred = self.ledger, False
         try:
@@ -199,6 +205,7 @@ class Session:
         except TargetError as error:
             self.ledger.unsupported(WHOLE, program.name, str(error), "")
             return
+        log.debug("%s passed: %s", program.name, "; ".join(passed.checks))
         self.ledger.checked(passed.checks)
         self.ledger.note(*passed.notes)
         self.ledger.measured_as_a_whole(Measurement(passed.error, pair.tolerance.rtol))
@@ -216,7 +223,7 @@ class Session:
     def call_mended(self, function: Callable[[], Any], *, training: bool | None = None) -> Any:
         """Inside a trace, does what `function` does, with legal ops. It is traced here, in the caller's context."""
         program = Program(self.trace(function), training=training)
-        earlier, unconfirmed = self.ledger, not self._settling
+        earlier, unconfirmed = self.ledger, not self._retrying
 
         def attempt() -> Outcome:
             outcome = self.mend(program)
@@ -226,7 +233,7 @@ class Session:
                     self.ledger.unverified(f"{where} is unverified, because its rewrite can't be run on its own")
             return outcome
 
-        outcome = self.settle(attempt)
+        outcome = self.retry_until_verified(attempt)
         if not outcome.changes:
             return function()
         call_time.continue_op_seeds(program.graph.concrete.graph, _tf.current_graph())
@@ -246,14 +253,14 @@ class Session:
 
     @contextlib.contextmanager
     def _quietly(self) -> Iterator[None]:
-        self._settling = True
+        self._retrying = True
         try:
             with quiet.silenced(), random_state_kept() as generators, _tf.outside_traces():
-                if isinstance(self.target, Host):
+                if self.target.capabilities.is_host:
                     generators.seed()
                 yield
         finally:
-            self._settling = False
+            self._retrying = False
 
     def _attempts(self, attempt: Callable[[], T]) -> T:
         for _ in range(_MAX_ATTEMPTS):
@@ -275,7 +282,7 @@ class Session:
 
     def _checked_rewrites(self, program: Program) -> Outcome:
         while True:
-            with draws.introduced(for_a_file=self.target.runs_files):
+            with draws.introduced(for_a_file=self.target.capabilities.runs_files):
                 outcome = self._mender.mend(program.graph, training=self.trains(program))
             if not self.options.verify or self._rewrites_hold(program, outcome):
                 return outcome
@@ -390,6 +397,7 @@ class Session:
             passed.notes.append(Caution(f"{program.name} runs, but its gradient doesn't: {failure}"))
 
     def _whole_failed(self, program: Program, outcome: Outcome, disagreement: Disagreement) -> None:
+        log.debug("%s failed the check of the whole", program.name, exc_info=disagreement)
         if self._learned_from(disagreement):
             raise StartOver
         # A lowering, and a rewrite that could not run alone, have had no check but this one.

@@ -8,16 +8,17 @@ from typing import Any, Protocol
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.gradients import gradient_graph
 from tfrewrite.engine.graph import Graph, Node, Value
 from tfrewrite.engine.outcome import Rejection
+from tfrewrite.report.log import log
 
 
 class Judge(Protocol):
     """What the engine needs of a target."""
 
-    name: str
-    uses_xla: bool
+    capabilities: Capabilities
 
     def survey(self, graph: Graph) -> dict[Node, Rejection]: ...
 
@@ -34,6 +35,7 @@ class Legality:
         key = (_likeness(node), node.origin.location if only_here else None)
         if key in self._learned:
             return False
+        log.debug("%s counts as unsupported from now on: %s", node.type, rejection.reason)
         self._learned[key] = rejection
         self._learned_types.add(node.type)
         self._gradients.clear()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 import traceback
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,7 @@ from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.rule import Definition, Lowering, Rule, collected_notes
 from tfrewrite.engine.site import Isolated, Site
 from tfrewrite.report.errors import Bug, Decline, as_bug, cause_of_bug, gist, is_bug
+from tfrewrite.report.log import log
 
 #: How many rules may build on each other's output.
 MAX_REWRITE_DEPTH = 12
@@ -48,6 +50,7 @@ class Mender:
     def ban(self, change: Change, reason: str) -> None:
         """Rolls back a change that failed its check: from now on, the next rule is tried in its place."""
         failure = Failure(change.definition.name, reason, mismatch=True)
+        log.debug("rolled back: %s", failure)
         for node in change.mended:
             self._bans[(change.definition, *_place(node.origin))] = failure
 
@@ -87,13 +90,13 @@ class Mender:
 
         def used_outputs(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
             with tf.name_scope(rule.name if rule.name[0].isalnum() else "rule"):
-                outputs = site.rewritten(rule, inputs, target.name)
+                outputs = site.rewritten(rule, inputs, target.capabilities)
             if len(outputs) > len(site.root.outputs):
                 raise _Misfit(f"returns {len(outputs)} tensors for an op with {len(site.root.outputs)}")
             return [_fitted(outputs[i] if i < len(outputs) else None, site.root.outputs[i], i) for i in site.used]
 
         with collected_notes() as notes, collected_branches() as branches:
-            traced = isolated.trace(used_outputs, xla=target.uses_xla)
+            traced = isolated.trace(used_outputs, xla=target.capabilities.uses_xla)
         inner = self.mend(traced, training=differentiated)
         for problem in inner.problems:
             if not problem.rejection.gradient:
@@ -113,13 +116,15 @@ class _Job:
         self.outcome = Outcome(graph)
         self.failures: dict[Node, list[Failure]] = defaultdict(list)
         self.path: dict[Node, tuple[int, ...]] = {}
-        self._xla = mender.legality.target.uses_xla
+        self._xla = mender.legality.target.capabilities.uses_xla
 
     def run(self) -> Outcome:
         for rounds in range(_MAX_ROUNDS + 1):
             graph = self.outcome.graph
             self.path = on_gradient_path(graph) if self.training else {}
             rejected = self.mender.legality.rejected(graph, self.path)
+            for node, rejection in rejected.items() if log.isEnabledFor(logging.DEBUG) else ():
+                log.debug("%s: %s is rejected: %s", node.origin.location, node.type, rejection.reason)
             if not rejected or rounds == _MAX_ROUNDS or not any(self._rounds(graph, rejected)):
                 break
         self.outcome.problems = [p for node, why in rejected.items() for p in self._problems(node, why)]
@@ -185,6 +190,8 @@ class _Job:
         return bool(changes) and self._adopt(_NewGradients(backwards).retrace(graph, xla=self._xla), changes)
 
     def _adopt(self, graph: Graph, changes: list[Change]) -> bool:
+        for change in changes:
+            log.debug("rule %s replaces %s", change.definition.name, list(change.mended))
         if changes:
             self.outcome.graph = graph
             self.outcome.changes += changes
@@ -284,6 +291,7 @@ def _fitted(new: Any, old: Value, position: int) -> tf.Tensor:
 
 def _failure(definition: Definition, error: Exception) -> Failure:
     """The next rule is tried whatever this one raised, but a bug is called one, and keeps its traceback."""
+    log.debug("rule %s gave no rewrite", definition.name, exc_info=error)
     if isinstance(error, Bug):
         raise error
     if isinstance(error, Decline):

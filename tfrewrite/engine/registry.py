@@ -23,6 +23,10 @@ NO_PLUGINS = "TFREWRITE_NO_PLUGINS"
 Kind = TypeVar("Kind", bound=Definition)
 
 
+def plugins_are_on() -> bool:
+    return os.environ.get(NO_PLUGINS, "0") in ("", "0")
+
+
 @functools.cache
 def installed() -> tuple[Definition, ...]:
     """What every plugin defines, other people's before our own."""
@@ -33,7 +37,7 @@ def installed() -> tuple[Definition, ...]:
             "installed, only importable. Run `pip install .` or `pip install -e .` in its checkout."
         )
     found: dict[Definition, str] = {}
-    outside = [] if os.environ.get(NO_PLUGINS, "0") not in ("", "0") else sorted(set(entries) - {BUILTIN})
+    outside = sorted(set(entries) - {BUILTIN}) if plugins_are_on() else []
     for value in (*outside, BUILTIN):
         try:
             # A later plugin, and last our own, claims what an earlier one has merely imported from it.

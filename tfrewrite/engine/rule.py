@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from tfrewrite.engine.capabilities import target_names
 from tfrewrite.report.errors import Error
 from tfrewrite.report.notes import Caution
 
@@ -78,7 +79,7 @@ class Sample:
         self.function = function
         self.inputs = inputs
         self.shapes = shapes
-        self.targets = _names(targets)
+        self.targets = target_names(targets)
 
 
 def rule(
@@ -93,15 +94,15 @@ def rule(
     """Makes a plain TensorFlow function the replacement for an op, or for a `pattern` of several ops.
 
     The function takes the op's tensors by position, and by keyword those of its attributes that it names. It may
-    also name `target` and `node`. It returns the op's outputs, with None for any that it can't give, or raises
-    `Decline`. Inputs that are known while tracing arrive as constants, for `tf.get_static_value`.
+    also name `node`, and `target` for its `Capabilities`. It returns the op's outputs, with None for any that it
+    can't give, or raises `Decline`. Inputs that are known while tracing arrive as constants, for `tf.get_static_value`.
 
     `canonical` maps the op's outputs to a form that can be compared, for ops with several right answers.
     `companions` finds earlier nodes that the op shares hidden state with; their inputs arrive as `earlier`.
     """
     if callable(op) or bool(op) == (pattern is not None):
         raise Error('A rule needs either an op or a pattern: @tfrewrite.rule("Cosh") or @tfrewrite.rule(pattern=...).')
-    return lambda function: Rule(function, samples, _names(targets), _names(op), pattern, canonical, companions)
+    return lambda function: Rule(function, samples, target_names(targets), _names(op), pattern, canonical, companions)
 
 
 def lowering(
@@ -124,7 +125,7 @@ def lowering(
     such a node in its place, where `run(body, arguments)` puts one pass through a body into the graph; or None, to
     rebuild it. `reseeds` says that the pass replaces the state of random generators, which then isn't compared.
     """
-    return lambda function: Lowering(function, samples, _names(targets), when, restore, enter, inline, reseeds)
+    return lambda function: Lowering(function, samples, target_names(targets), when, restore, enter, inline, reseeds)
 
 
 def translates(

@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node, Value
 from tfrewrite.engine.reading import is_differentiable, trace
 from tfrewrite.engine.replay import Replay
@@ -57,7 +58,7 @@ class Site:
                     replay.values[value] = output
         return [replay.values[value] for value in self.root.outputs]
 
-    def rewritten(self, rule: Rule, inputs: Sequence[tf.Tensor], target: str) -> list[tf.Tensor | None]:
+    def rewritten(self, rule: Rule, inputs: Sequence[tf.Tensor], target: Capabilities) -> list[tf.Tensor | None]:
         if rule.pattern is not None:
             arguments, offered = list(inputs), {}
         else:

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tfrewrite import api, targets
+from tfrewrite import targets
+from tfrewrite.driver.session import Session
 from tfrewrite.files import atomic, paths, saved_model, saved_model_folder, tflite_model
 from tfrewrite.report.errors import Error, gist
 from tfrewrite.report.findings import Report
@@ -33,9 +34,9 @@ def check_format(path: Path, subject: Any, target: str) -> None:
         raise Error(f"{path}: only a Keras model can be written as .keras. Name a folder, for a SavedModel.")
 
 
-def write(fixed: Any, path: Path, source: Path) -> Report:
+def write(fixed: Any, session: Session, path: Path, source: Path) -> Report:
     """`source` is the file or folder that the original came from."""
-    session, suffix = api.session_of(fixed), path.suffix.lower()
+    suffix = path.suffix.lower()
     notes: list[str] = []
     with atomic.written_whole(path, saved_model_folder.own_files) as draft:
         if suffix == ".tflite":
@@ -50,5 +51,5 @@ def write(fixed: Any, path: Path, source: Path) -> Report:
             saved_model.check(session, draft)
             saved_model_folder.add_extras(source, draft)
             notes = saved_model_folder.yield_to_users_files(draft, path)
-    report = api.explain(fixed)
+    report = session.report()
     return dataclasses.replace(report, notes=(*report.notes, *notes))

@@ -9,8 +9,8 @@ import shutil
 from pathlib import Path
 
 from google.protobuf import message, text_format
-from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
 
+from tfrewrite._tf import meta_graph_pb2, saved_model_pb2
 from tfrewrite.files import atomic
 from tfrewrite.files.paths import files_in
 

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.engine import registry
+from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.rule import Translation, note
 from tfrewrite.lift.arrays.masked import Masked, Padded, asarray
 from tfrewrite.lift.context import host, on_host
@@ -50,8 +51,17 @@ def lift(
     It sees tensors among the arguments as NumPy arrays, or with `eager` as the tensors that `py_function` gives.
     With `dtypes` the result is a list of one tensor for each, as a callback op makes of what its function returns.
     """
-    with host() if target == "host" else contextlib.nullcontext():
+    target = capabilities_of(target)
+    with host() if target.is_host else contextlib.nullcontext():
         return translate(function, arguments, {}, Kind.TENSOR if eager else Kind.NUMPY, target, dtypes)
+
+
+def capabilities_of(target: str) -> Capabilities:
+    """`lift` also takes a target's plain name."""
+    if isinstance(target, Capabilities):
+        return target
+    is_file, is_host = target.startswith("tflite"), target == "host"
+    return Capabilities(target, dynamic_shapes=is_file or is_host, runs_files=is_file, is_host=is_host)
 
 
 def translate(
@@ -59,7 +69,7 @@ def translate(
     args: Sequence[Any],
     kwargs: dict[str, Any],
     kind: Kind,
-    target: str,
+    target: Capabilities,
     dtypes: Sequence[tf.DType] | None = None,
     variables: dict[int, tf.Tensor] | None = None,
 ) -> Any:

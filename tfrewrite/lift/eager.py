@@ -23,13 +23,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.reading import is_differentiable, trace
 from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.rule import collected_notes, note
 from tfrewrite.engine.runtime import draws
 from tfrewrite.engine.sandbox import read_variable
-from tfrewrite.lift.callback import translate
+from tfrewrite.lift.callback import capabilities_of, translate
 from tfrewrite.lift.interpreter import source
 from tfrewrite.lift.packages import package_of
 from tfrewrite.lift.python_state import following
@@ -61,7 +62,7 @@ class _Retrace(BaseException):
 
 @dataclass
 class _Tracing:
-    target: str
+    target: Capabilities
     ran_eagerly: bool
     eager_only: list[Any] = field(default_factory=list)
 
@@ -69,7 +70,7 @@ class _Tracing:
 _tracing: contextvars.ContextVar[_Tracing | None] = contextvars.ContextVar("tfrewrite_tracing", default=None)
 
 
-def tracing(make: Callable[[], T], target: str, *, ran_eagerly: bool) -> T:
+def tracing(make: Callable[[], T], target: Capabilities, *, ran_eagerly: bool) -> T:
     """Calls `make`, which traces `traceable` functions. `ran_eagerly` says that the user never traced them."""
     token = _tracing.set(_Tracing(target, ran_eagerly))
     try:
@@ -129,7 +130,12 @@ class EagerCall:
         """Adds the op to the trace, with the reads and writes of the variables around it."""
         _tf.watch(self._variables)
         inputs = [*self._tensors, *map(read_variable, self._handles)]
-        outputs = _at(self._code)(tf.py_function, self, inputs, [value.dtype for value in self._graph.outputs]) or []
+        outputs = (
+            _with_source_location(self._code)(
+                tf.py_function, self, inputs, [value.dtype for value in self._graph.outputs]
+            )
+            or []
+        )
         for output, value in zip(outputs, self._graph.outputs):
             output.set_shape(value.shape)
         result, written = self._graph.pack(outputs)
@@ -180,7 +186,7 @@ class EagerCall:
 
     def _translation(self) -> tuple[Graph, list[str]]:
         context = _tracing.get()
-        target = context.target if context else "xla"
+        target = context.target if context else capabilities_of("xla")
 
         def translated(*inputs: tf.Tensor) -> Any:
             values = dict(zip(map(id, self._handles), inputs[len(self._tensors) :]))
@@ -192,7 +198,7 @@ class EagerCall:
         while True:
             specs = [tf.TensorSpec(x.shape, x.dtype) for x in (*self._tensors, *map(read_variable, self._handles))]
             try:
-                with collected_notes() as notes, draws.introduced(for_a_file=following.is_file(target)):
+                with collected_notes() as notes, draws.introduced(for_a_file=target.runs_files):
                     return following.translated(functools.partial(trace, translated, specs), target), notes
             except MoreVariables as more:
                 self._handles += more.handles
@@ -212,8 +218,8 @@ def _like(model: Any, result: Any) -> list[tf.Tensor]:
     return [leaf for key in keys for leaf in _like(model[key], result[key])]
 
 
-def _at(code: CodeType) -> Callable[..., Any]:
-    """A caller that stands at the user's own line, which is where the report then places the op."""
+def _with_source_location(code: CodeType) -> Callable[..., Any]:
+    """Calls from a made-up frame, so that the op records the user's file and line."""
     caller = lambda function, *args: function(*args)
     return FunctionType(caller.__code__.replace(co_filename=code.co_filename, co_firstlineno=code.co_firstlineno), {})
 

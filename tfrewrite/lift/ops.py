@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.reading import is_differentiable, trace
 from tfrewrite.engine.replay import Replay
@@ -26,7 +27,7 @@ def forward_callback(node: Node, graph: Graph) -> list[Node]:
 
 
 def lift_callback(
-    node: Node, inputs: Sequence[tf.Tensor], earlier: Sequence[tf.Tensor], target: str
+    node: Node, inputs: Sequence[tf.Tensor], earlier: Sequence[tf.Tensor], target: Capabilities
 ) -> list[tf.Tensor]:
     """The outputs of a callback op. For a gradient's op, `earlier` are the inputs of its `forward_callback`."""
     callback = _callback(node.attrs["token"])
@@ -60,7 +61,7 @@ def _callback(token: str) -> _tf.Callback:
 
 
 def _translated(
-    callback: _tf.Callback, inputs: Sequence[tf.Tensor], dtypes: Sequence[tf.DType], target: str
+    callback: _tf.Callback, inputs: Sequence[tf.Tensor], dtypes: Sequence[tf.DType], target: Capabilities
 ) -> list[tf.Tensor]:
     function = callback.function
     if isinstance(function, EagerCall):

@@ -5,11 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from tfrewrite.driver.session import Session
+from tfrewrite.engine.registry import Registry
 from tfrewrite.report.errors import Error
 from tfrewrite.subjects import function, module
 from tfrewrite.subjects.data import dataset
 from tfrewrite.subjects.keras import model, piece
 from tfrewrite.subjects.keras.library import library_of
+
+
+def is_data(subject: Any, registry: Registry) -> bool:
+    return library_of(subject) is None and not module.accepts(subject) and dataset.accepts(subject, registry)
 
 
 def fix(subject: Any, inputs: Any, session: Session) -> Any:
@@ -19,7 +24,7 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
         return (piece if is_piece else model).fix(subject, inputs, session)
     if module.accepts(subject):
         return module.fix(subject, inputs, session)
-    if dataset.accepts(subject, session):
+    if is_data(subject, session.registry):
         return dataset.fix(subject, inputs, session)
     if callable(subject) and not isinstance(subject, type):
         return function.fix(subject, inputs, session)

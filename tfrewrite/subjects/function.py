@@ -69,7 +69,9 @@ class FixedFunction:
         arguments = self._arguments(args, kwargs or {})
         self._examples[arguments.key] = examples
         with self._for_current_state():
-            program, result = self._session.settle(lambda: self._mend(arguments, examples, wrap_errors=True))
+            program, result = self._session.retry_until_verified(
+                lambda: self._mend(arguments, examples, wrap_errors=True)
+            )
         if export_as is not None:
             names = self._input_names(arguments), leaf_names(result.structure, "output")
             self._session.exports[export_as] = Export(program, result, *names)
@@ -137,7 +139,7 @@ class FixedFunction:
         if arguments.key not in self._graphs:
             examples = self._examples.get(arguments.key, ())
             try:
-                self._session.settle(lambda: self._mend(arguments, examples, wrap_errors=False))
+                self._session.retry_until_verified(lambda: self._mend(arguments, examples, wrap_errors=False))
             except BaseException:
                 self._graphs.pop(arguments.key, None)
                 raise

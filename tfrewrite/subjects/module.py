@@ -40,7 +40,7 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
             key: _signature(s, inputs if s in takers else None, session, key) for key, s in signatures.items()
         }
 
-    fixed_functions, fixed_signatures = session.settle(attempt)
+    fixed_functions, fixed_signatures = session.retry_until_verified(attempt)
     session.deferred = not session.exports
     return _assembled(subject, fixed_functions, fixed_signatures)
 

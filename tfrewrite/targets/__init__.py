@@ -1,11 +1,14 @@
-"""The places where a result must run, one file each."""
+"""The places where a result must run, one folder each."""
 
 from __future__ import annotations
 
+from importlib.metadata import EntryPoint
 from typing import Any
 
 import tensorflow as tf
 
+from tfrewrite.engine.capabilities import ALIASES, plugin_targets
+from tfrewrite.engine.registry import plugins_are_on
 from tfrewrite.report.errors import Error
 from tfrewrite.targets.base import Target
 from tfrewrite.targets.tflite.target import TFLite
@@ -13,14 +16,7 @@ from tfrewrite.targets.tflite_gpu.target import TFLiteGpu
 from tfrewrite.targets.tpu.target import Tpu
 from tfrewrite.targets.xla.target import Xla
 
-_BY_NAME: dict[str, type[Target]] = {
-    "tpu": Tpu,
-    "xla": Xla,
-    "tflite": TFLite,
-    "tflite-gpu": TFLiteGpu,
-    "litert": TFLite,
-    "litert-gpu": TFLiteGpu,
-}
+_BUILT_IN: dict[str, type[Target]] = {"tpu": Tpu, "xla": Xla, "tflite": TFLite, "tflite-gpu": TFLiteGpu}
 
 
 def resolve(target: Any, tpu_generation: str | None = None) -> Target:
@@ -40,6 +36,24 @@ def _named(target: Any) -> Target:
             raise Error(f"The TargetSpec's supported_ops must be a list of OpsSet, not {target.supported_ops!r}.")
         backends = {str(backend).upper() for backend in target.experimental_supported_backends or ()}
         return TFLiteGpu() if "GPU" in backends else TFLite(target)
-    if isinstance(target, str) and target.lower() in _BY_NAME:
-        return _BY_NAME[target.lower()]()
-    raise Error(f"Unknown target {target!r}. The targets are {', '.join(map(repr, _BY_NAME))} or a tf.lite.TargetSpec.")
+    name = ALIASES.get(target.lower(), target.lower()) if isinstance(target, str) else None
+    if name in _BUILT_IN:
+        return _BUILT_IN[name]()
+    plugins = plugin_targets() if plugins_are_on() else {}
+    if name in plugins:
+        return _of_plugin(plugins[name])
+    names = ", ".join(map(repr, [*_BUILT_IN, *ALIASES, *plugins]))
+    raise Error(f"Unknown target {target!r}. The targets are {names} or a tf.lite.TargetSpec.")
+
+
+def _of_plugin(entry: EntryPoint) -> Target:
+    try:
+        target = entry.load()()
+    except Exception as error:  # Another package's code may raise anything.
+        raise Error(f"The target {entry.name!r} failed to load from {entry.value}: {error!r}") from error
+    # A saved model finds its target again by this name.
+    if not isinstance(target, Target) or target.name != entry.name.lower():
+        raise Error(
+            f"{entry.value} must be a subclass of tfrewrite.extend.Target that is called {entry.name.lower()!r}."
+        )
+    return target

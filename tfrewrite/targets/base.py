@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 from collections.abc import Sequence
 
+from tfrewrite.engine.capabilities import Capabilities, defined_names
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Runner, Sample
@@ -23,21 +24,34 @@ class NoRuntime(Exception):
 
 
 class Target(abc.ABC):
-    name: str
-    #: The names by which a rule can ask for this target.
-    families: tuple[str, ...]
-    #: Whether functions are compiled by XLA, and so must be traced as they are under `jit_compile=True`.
-    uses_xla = False
+    """A place where a result must run. A subclass needs only `capabilities`, `judge` and `rejects`."""
+
+    capabilities: Capabilities
+    #: The other targets whose rules serve this one too.
+    families: tuple[str, ...] = ()
     #: Whether gradients run there unless the user says otherwise.
     trains = False
-    #: Whether a result gets there as a converted file, to which Python can pass nothing.
-    runs_files = False
+    #: Whether a Keras model gets there through `jit_compile=True`.
+    compiles_models = False
     #: Whether plain arithmetic there passes NaN on.
     keeps_nan = True
     #: Whether open dimensions must be closed, at the sizes of the user's examples, before anything is traced.
     needs_static_shapes = False
     #: Whether the runtime is held to the edge cases of each rewrite, as the CPU is, and not only to real values.
     runs_edge_cases = True
+
+    def __init_subclass__(cls) -> None:
+        if hasattr(cls, "capabilities"):
+            defined_names.add(str(cls.capabilities))
+
+    @property
+    def name(self) -> str:
+        return str(self.capabilities)
+
+    @property
+    def rule_names(self) -> tuple[str, ...]:
+        """The names by which a rule can ask for this target."""
+        return str(self.capabilities), *self.families
 
     def pixel_levels(self, original: Graph) -> Sequence[int]:
         """By how many levels of 255 each output may differ, because it comes from a translation that said so."""
@@ -49,9 +63,9 @@ class Target(abc.ABC):
         """What decides which ops run, for the report."""
 
     @property
-    @abc.abstractmethod
     def runtime(self) -> str:
         """What `runner` runs a function with, for the report."""
+        return f"the runtime of {self.name}"
 
     @abc.abstractmethod
     def rejects(self, node: Node) -> Rejection | None:
@@ -76,6 +90,6 @@ class Target(abc.ABC):
         """A `runner` for made-up inputs, where those could make the runtime abort. It may raise `NoRuntime`."""
         return self.runner(graph)
 
-    @abc.abstractmethod
     def runner(self, graph: Graph) -> Runner | None:
         """Runs the graph on the target; None where no runtime is here. It and the runner raise `TargetError`."""
+        return None

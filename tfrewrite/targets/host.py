@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.dependence import dependents
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
@@ -18,12 +19,16 @@ FREEZE = "write its batches to files once with tfrewrite.freeze(source, folder),
 class Host(Target):
     """Rules know it as "host". A report calls it by the name of the target that it feeds."""
 
-    families = ("host",)
+    capabilities = Capabilities("host", is_host=True)
 
     def __init__(self, name: str = "host", levels: Mapping[str, Sequence[int]] | None = None) -> None:
         """`levels` has those of each callback's outputs, by its token. Translations add to it as they run."""
-        self.name = name
+        self._name = name
         self._levels = {} if levels is None else levels
+
+    @property
+    def name(self) -> str:
+        return self._name
 
     def pixel_levels(self, original: Graph) -> Sequence[int]:
         total = [0] * len(original.outputs)

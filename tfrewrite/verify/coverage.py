@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tfrewrite.engine.branches import Branch, collected_branches
+from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.outcome import Rewrite
 from tfrewrite.engine.sandbox import Sample, Sandbox
 from tfrewrite.verify import bounded, variations
@@ -20,7 +21,9 @@ _MAX_GUESSES = 200
 _MAX_ENDLESS = 3
 
 
-def unreached(rewrite: Rewrite, target: str, checked: Sequence[Sample], comparison: Comparison) -> list[Branch]:
+def unreached(
+    rewrite: Rewrite, target: Capabilities, checked: Sequence[Sample], comparison: Comparison
+) -> list[Branch]:
     """Adds to the comparison each further input that takes a new branch, and returns the branches that are left."""
     if not rewrite.branches:
         return []
@@ -41,7 +44,7 @@ def unreached(rewrite: Rewrite, target: str, checked: Sequence[Sample], comparis
 class _Probe:
     """The rule traced once more, with an op in each branch that tells when it is taken."""
 
-    def __init__(self, rewrite: Rewrite, target: str) -> None:
+    def __init__(self, rewrite: Rewrite, target: Capabilities) -> None:
         def outputs(inputs: list[tf.Tensor]) -> list[tf.Tensor | None]:
             return rewrite.isolated.site.rewritten(rewrite.rule, inputs, target)
 

@@ -142,7 +142,7 @@ def _wider(rewrite: Rewrite, pair: Pair, checked: Sequence[Sample], target: Targ
     comparison = wider.Comparison(pair, target, gradients=rewrite.differentiated and not random)
     for variation in tried:
         comparison.add(variation)
-    unreached = coverage.unreached(rewrite, target.name, checked, comparison) if callback else []
+    unreached = coverage.unreached(rewrite, target.capabilities, checked, comparison) if callback else []
     differences = comparison.differences
     for difference in differences:
         # A rule that has said where it differs is taken at its word.

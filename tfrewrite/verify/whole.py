@@ -78,7 +78,7 @@ def check_wider(pair: Pair, sample: Sample, target: Target) -> wider.Comparison:
         if changed or variation.finite:
             comparison.add(variation, on_target=variation.finite)
     # XLA compiles each size afresh, which is slow, and means that it has no code for dynamic sizes to get wrong.
-    if changed or not target.uses_xla:
+    if changed or not target.capabilities.uses_xla:
         for variation in variations.of_sizes(sample, pair.original, pair.new, one_op=False):
             comparison.add(variation)
     return comparison
@@ -110,7 +110,9 @@ def check_gradients_on_target(
     if gradients is None or not valid:
         return None
     with on_cpu():
-        compiled = derived.gradient(pair.new, derived.trainable_handles(pair.original), xla=target.uses_xla)
+        compiled = derived.gradient(
+            pair.new, derived.trainable_handles(pair.original), xla=target.capabilities.uses_xla
+        )
     random = draws_random_numbers(pair.new)
     try:
         errors = errors_on_target(gradients, valid, target, graph=compiled, values=not random)

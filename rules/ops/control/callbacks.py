@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Node, Sample
+from tfrewrite.extend import Capabilities, Node, Sample
 from tfrewrite.extend.arrays import forward_callback, lift_callback
 from tfrewrite_rules._samples import normal
 
@@ -18,7 +18,7 @@ from tfrewrite_rules._samples import normal
     ],
 )
 def callback_translated(
-    inputs: list[tf.Tensor], *, earlier: list[tf.Tensor], node: Node, target: str
+    inputs: list[tf.Tensor], *, earlier: list[tf.Tensor], node: Node, target: Capabilities
 ) -> list[tf.Tensor]:
     """Translates the body of a Python callback into TensorFlow ops."""
     return lift_callback(node, inputs, earlier, target)

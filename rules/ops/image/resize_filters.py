@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Sample, note
+from tfrewrite.extend import Capabilities, Sample, note
 from tfrewrite_rules._pixels import clamped, early, entries, floats, product, quotient, resize_scale, with_rank
 from tfrewrite_rules._samples import integers, normal
 from tfrewrite_rules._shapes import dims
@@ -88,7 +88,7 @@ def filter_via_taps(
     *,
     kernel_type: str,
     antialias: bool,
-    target: str,
+    target: Capabilities,
 ) -> tf.Tensor:
     """Sums the rows and columns under a Lanczos, Gaussian, cubic, triangle or box filter, with antialiasing."""
     images = floats(with_rank(images, 4))
@@ -114,7 +114,7 @@ def filter_gradient_via_taps(
     *,
     kernel_type: str,
     antialias: bool,
-    target: str,
+    target: Capabilities,
 ) -> tf.Tensor:
     """Hands each row's and column's gradient back to those under its filter."""
     grads, shape = with_rank(grads, 4), dims(with_rank(original_image, 4))
@@ -138,9 +138,9 @@ def _fixed(x: tf.Tensor) -> tf.Tensor:
     return tf.stop_gradient(x) if tf.get_static_value(x) is None else x
 
 
-def _is_dense(old: Any, new: Any, scale: Any, target: str) -> bool:
+def _is_dense(old: Any, new: Any, scale: Any, target: Capabilities) -> bool:
     """An antialiasing filter's width follows the scale, and XLA can't let a size depend on the data."""
-    return not target.startswith("tflite") and tf.is_tensor(scale) and not (tf.is_tensor(old) or tf.is_tensor(new))
+    return target.uses_xla and tf.is_tensor(scale) and not (tf.is_tensor(old) or tf.is_tensor(new))
 
 
 def _times(matrix: tf.Tensor, images: tf.Tensor, axis: int) -> tf.Tensor:

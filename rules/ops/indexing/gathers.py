@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Node, Sample
+from tfrewrite.extend import Capabilities, Node, Sample
 from tfrewrite_rules._pixels import entries
 from tfrewrite_rules._samples import integers, normal
 from tfrewrite_rules._shapes import constant, dims
@@ -66,7 +66,9 @@ def partition_via_gather(data: tf.Tensor, partitions: tf.Tensor, *, num_partitio
     ("DynamicStitch", "ParallelDynamicStitch"),
     samples=[Sample(lambda x, i: tf.dynamic_stitch([i, 1], [x, x[0]]), _ROWS, _ORDER, targets="tflite")],
 )
-def stitch_via_gather(indices: list[tf.Tensor], data: list[tf.Tensor], *, node: Node, target: str) -> tf.Tensor:
+def stitch_via_gather(
+    indices: list[tf.Tensor], data: list[tf.Tensor], *, node: Node, target: Capabilities
+) -> tf.Tensor:
     """Gathers each row from the last piece that names it."""
     ids = tf.concat([tf.reshape(own, [-1]) for own in indices], 0)
     rows = tf.concat([as_rows(x, len(dims(own))) for own, x in zip(indices, data)], 0)

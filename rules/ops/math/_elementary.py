@@ -9,6 +9,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite.extend import Capabilities
 from tfrewrite_rules.ops.math._real import number, series
 
 _LARGE = 2.0**64
@@ -81,9 +82,9 @@ def sin_cos_pi(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return sin_cos_of_quarter_turns(whole, quarters - whole)
 
 
-def sin_cos(x: tf.Tensor, target: str) -> tuple[tf.Tensor, tf.Tensor]:
+def sin_cos(x: tf.Tensor, target: Capabilities) -> tuple[tf.Tensor, tf.Tensor]:
     """Of any finite angle."""
-    if target != "tflite" or x.dtype != tf.float32:
+    if target.large_angles or x.dtype != tf.float32:
         return tf.sin(x), tf.cos(x)
     sine, cosine = sin_cos_of_quarter_turns(*_quarter_turns(tf.abs(x)))
     return tf.sign(x) * sine, cosine

@@ -2,10 +2,12 @@
 
 import tensorflow as tf
 
+from tfrewrite.extend import Capabilities
 
-def opaque(x: tf.Tensor, target: str) -> tf.Tensor:
+
+def opaque(x: tf.Tensor, target: Capabilities) -> tf.Tensor:
     """A maximum that changes nothing. The GPU delegate takes no tensor twice."""
-    return tf.maximum(x, x.dtype.min if target == "tflite-gpu" else x)
+    return tf.maximum(x, x if target.repeated_operands else x.dtype.min)
 
 
 def at_run_time(constant: tf.Tensor, beside: tf.Tensor) -> tf.Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Node
+from tfrewrite.extend import Capabilities, Node
 from tfrewrite_rules.ops.math._elementary import sin_cos, sqrt, times_exp
 from tfrewrite_rules.ops.math._quadrature import angular_mean, gaussian_mean, whole_digamma
 from tfrewrite_rules.ops.math._real import (
@@ -98,7 +98,7 @@ def _wave(t: float, order: int, turn: complex) -> float:
     return (turn * phase * _hankel(1j * t, order)).real * math.sqrt(2 / (math.pi * _SPLIT))
 
 
-def _oscillation(x: tf.Tensor, order: int, turn: complex, target: str) -> tf.Tensor:
+def _oscillation(x: tf.Tensor, order: int, turn: complex, target: Capabilities) -> tf.Tensor:
     """For x >= 2: J, or with a `turn` of -i, Y."""
     t = _SPLIT / x
     sine, cosine = sin_cos(x, target)
@@ -106,25 +106,25 @@ def _oscillation(x: tf.Tensor, order: int, turn: complex, target: str) -> tf.Ten
     return number(math.sqrt(_SPLIT), x) / sqrt(x) * (in_phase * cosine + across * sine)
 
 
-def _j(x: tf.Tensor, order: int, target: str) -> tf.Tensor:
+def _j(x: tf.Tensor, order: int, target: Capabilities) -> tf.Tensor:
     far = _oscillation(tf.abs(x), order, 1, target)
     value = tf.where(tf.abs(x) > _SPLIT, tf.sign(x) * far if order else far, _first_kind(x, order, -1))
     return nan_where(is_infinite(x), value)
 
 
 @tfrewrite.rule(("BesselJ0", "BesselJ1"), samples=on_range(tf.math.special.bessel_j1, (-9, 9), targets="xla"))
-def bessel_j_via_series(x: tf.Tensor, *, node: Node, target: str) -> tf.Tensor:
+def bessel_j_via_series(x: tf.Tensor, *, node: Node, target: Capabilities) -> tf.Tensor:
     """Uses the series up to 2, and from there a sine and a cosine, weighted by polynomials in 1 / x."""
     return _mend(_j, x, node, target=target)
 
 
-def _y(x: tf.Tensor, order: int, target: str) -> tf.Tensor:
+def _y(x: tf.Tensor, order: int, target: Capabilities) -> tf.Tensor:
     near = number(-2 / math.pi, x) * _second_kind(x, order, -1)
     value = nan_where(is_infinite(x), tf.where(x > _SPLIT, _oscillation(x, order, -1j, target), near))
     return tf.where(x > 0, value, -infinity(x))
 
 
 @tfrewrite.rule(("BesselY0", "BesselY1"), samples=on_range(tf.math.special.bessel_y0, (0, 9), targets="xla"))
-def bessel_y_via_series(x: tf.Tensor, *, node: Node, target: str) -> tf.Tensor:
+def bessel_y_via_series(x: tf.Tensor, *, node: Node, target: Capabilities) -> tf.Tensor:
     """Uses the series up to 2, and from there a sine and a cosine, weighted by polynomials in 1 / x."""
     return _mend(_y, x, node, target=target)

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Node, Sample, emit
+from tfrewrite.extend import Capabilities, Node, Sample, emit
 from tfrewrite_rules._samples import integers, normal
 from tfrewrite_rules._shapes import constant
 from tfrewrite_rules.ops.math._opaque import at_run_time, opaque
@@ -32,7 +32,7 @@ def _would_fuse(node: Node | None) -> bool:
         Sample(lambda i: tf.cast(tf.one_hot(i, 5, 1, -1), tf.float32), _IDS),
     ],
 )
-def keep_from_fusing(*inputs: tf.Tensor, node: Node, target: str) -> list[tf.Tensor]:
+def keep_from_fusing(*inputs: tf.Tensor, node: Node, target: Capabilities) -> list[tf.Tensor]:
     """Passes an operand through a maximum that changes nothing, so the converter doesn't fuse the op that made it."""
     fused = [_would_fuse(value.node) and not x.dtype.is_bool for x, value in zip(inputs, node.inputs)]
     if not any(fused):
@@ -58,10 +58,12 @@ def _one_hot(indices: tf.Tensor, depth: tf.Tensor) -> tf.Tensor:
     targets="tflite",
     samples=[Sample(lambda i: tf.one_hot(i, 5) @ _TABLE, _IDS, shapes=[[None]])],
 )
-def lookup_with_a_row_of_zeros(indices: tf.Tensor, depth: tf.Tensor, table: tf.Tensor, *, target: str) -> tf.Tensor:
+def lookup_with_a_row_of_zeros(
+    indices: tf.Tensor, depth: tf.Tensor, table: tf.Tensor, *, target: Capabilities
+) -> tf.Tensor:
     """Sends each index that is out of range to a new row of zeros, so the product can still become a lookup."""
-    if target == "tflite-gpu":
-        raise tfrewrite.Decline("the GPU delegate has no lookup")
+    if not target.lookups:
+        raise tfrewrite.Decline("the target has no lookup")
     rows = int(constant(depth, "depth"))
     if indices.dtype != tf.int32 or table.dtype != tf.float32 or table.shape.rank != 2:
         raise tfrewrite.Decline("the converter makes no lookup of it")
@@ -75,7 +77,7 @@ def lookup_with_a_row_of_zeros(indices: tf.Tensor, depth: tf.Tensor, table: tf.T
     samples=[Sample(lambda i: tf.one_hot(i, 5) @ _TABLE, _IDS.reshape(2, 4))],
 )
 def batched_lookup_with_a_row_of_zeros(
-    indices: tf.Tensor, depth: tf.Tensor, table: tf.Tensor, *, target: str
+    indices: tf.Tensor, depth: tf.Tensor, table: tf.Tensor, *, target: Capabilities
 ) -> tf.Tensor:
     """The same, for indices of higher rank."""
     return lookup_with_a_row_of_zeros(indices, depth, table, target=target)

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Node, Sample, emit
+from tfrewrite.extend import Capabilities, Node, Sample, emit
 from tfrewrite_rules._samples import normal
 from tfrewrite_rules.ops.math._opaque import opaque
 
@@ -22,7 +22,7 @@ def _follows_a_transposition(node: Node | None, depth: int = _DEPTH) -> bool:
     targets="tflite",
     samples=[Sample(lambda x: (1 - tf.transpose(x), 2 / tf.transpose(x * 3)), normal(2, 3))],
 )
-def keep_operands_in_order(*inputs: tf.Tensor, node: Node, target: str) -> list[tf.Tensor]:
+def keep_operands_in_order(*inputs: tf.Tensor, node: Node, target: Capabilities) -> list[tf.Tensor]:
     """Passes the transposed operand through a maximum that changes nothing, so the converter leaves it in its place."""
     *first, second = inputs
     if second.dtype not in (tf.float32, tf.int32, tf.int64) or not _follows_a_transposition(node.inputs[-1].node):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Sample
+from tfrewrite.extend import Capabilities, Sample
 from tfrewrite_rules._samples import normal
 from tfrewrite_rules.ops.math._elementary import sin_cos
 from tfrewrite_rules.ops.math._real import broadcast, fitted, is_infinite, nan_where, number, on_range, real_function
@@ -14,7 +14,7 @@ from tfrewrite_rules.ops.math._real import broadcast, fitted, is_infinite, nan_w
 
 @tfrewrite.rule("Tan", samples=on_range(tf.tan, (-8, 8)))
 @real_function(tf.tan)
-def tan_via_sin_and_cos(x: tf.Tensor, *, target: str) -> tf.Tensor:
+def tan_via_sin_and_cos(x: tf.Tensor, *, target: Capabilities) -> tf.Tensor:
     """Divides the sine by the cosine, after an exact reduction of the angle."""
     sine, cosine = sin_cos(x, target)
     return nan_where(is_infinite(x), sine / cosine)

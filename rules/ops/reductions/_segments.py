@@ -4,18 +4,18 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfrewrite.extend import note
+from tfrewrite.extend import Capabilities, note
 from tfrewrite_rules._shapes import dims
 
 
-def size_from_data(target: str, size: str, remedy: str) -> None:
+def size_from_data(target: Capabilities, size: str, remedy: str) -> None:
     """For a rule whose output has no static bound. TFLite sizes tensors at run time, and XLA while it compiles."""
-    if target in ("xla", "tpu"):
-        strategy = ", which a TPUStrategy step can't do" if target == "tpu" else ""
-        note(f"{size} depends on the data, so XLA compiles again for each new input{strategy}; {remedy}")
+    if target.uses_xla:
+        again = "XLA compiles again for each new input, which a TPUStrategy step can't do"
+        note(f"{size} depends on the data, so {again}; {remedy}")
 
 
-def count_of(ids: tf.Tensor, target: str, remedy: str) -> Any:
+def count_of(ids: tf.Tensor, target: Capabilities, remedy: str) -> Any:
     """One more than the largest id."""
     known = tf.get_static_value(ids)
     if known is not None:

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Node, Sample, note
+from tfrewrite.extend import Capabilities, Node, Sample, note
 from tfrewrite_rules._pixels import quotient
 from tfrewrite_rules._samples import integers, normal
 from tfrewrite_rules._shapes import dims
@@ -119,13 +119,13 @@ def _bin_of_each(values: tf.Tensor, limits: np.ndarray, bins: int) -> tf.Tensor:
     samples=[Sample(lambda x: tf.histogram_fixed_width(x, [-1.0, 1.0], 5), normal(9), shapes=[[None]], targets="xla")],
 )
 def histogram_via_segments(
-    values: tf.Tensor, value_range: tf.Tensor, nbins: tf.Tensor, *, dtype: tf.DType, target: str
+    values: tf.Tensor, value_range: tf.Tensor, nbins: tf.Tensor, *, dtype: tf.DType, target: Capabilities
 ) -> tf.Tensor:
     """Finds bins by a comparison with the nearest edge, or by division if the range is computed, and counts them."""
     values, limits, bins = tf.reshape(values, [-1]), tf.get_static_value(value_range), tf.get_static_value(nbins)
     if limits is not None and bins is not None:
         return tf.cast(sizes_of(_bin_of_each(values, limits, int(bins)), nbins), dtype)
-    real = tf.float64 if target in ("xla", "tpu") else tf.float32
+    real = tf.float64 if target.float64 else tf.float32
     if real == tf.float32:
         note("bins are computed in float32, so a value within rounding of an edge may be counted on its other side")
     low, high = tf.unstack(value_range, 2)

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Node, Sample
+from tfrewrite.extend import Capabilities, Node, Sample
 from tfrewrite_rules._samples import integers, normal
 from tfrewrite_rules._shapes import dims
 from tfrewrite_rules.ops._loops import scanned
@@ -39,7 +39,7 @@ def _summed(data: tf.Tensor, ids: tf.Tensor, count: Any, op: str) -> tf.Tensor:
         Sample(lambda x: tf.math.segment_max(x, _IDS), _DATA, targets="tpu"),
     ],
 )
-def segments_via_unsorted(data: tf.Tensor, ids: tf.Tensor, *, node: Node, target: str) -> tf.Tensor:
+def segments_via_unsorted(data: tf.Tensor, ids: tf.Tensor, *, node: Node, target: Capabilities) -> tf.Tensor:
     """Uses the unsorted reduction, with the sorted one's values for empty segments."""
     kind = node.type.removeprefix("Segment").lower()
     count = count_of(ids, target, f"use tf.math.unsorted_segment_{kind} with a constant num_segments")
@@ -56,7 +56,7 @@ def segments_via_unsorted(data: tf.Tensor, ids: tf.Tensor, *, node: Node, target
     ],
 )
 def sparse_segments_via_gather(
-    data: tf.Tensor, indices: tf.Tensor, ids: tf.Tensor, count: Any = None, *, node: Node, target: str
+    data: tf.Tensor, indices: tf.Tensor, ids: tf.Tensor, count: Any = None, *, node: Node, target: Capabilities
 ) -> tf.Tensor:
     """Gathers the rows and sums them by segment."""
     count = count_of(ids, target, "pass a constant num_segments") if count is None else tf.cast(count, tf.int32)

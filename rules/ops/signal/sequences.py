@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Node, Sample
+from tfrewrite.extend import Capabilities, Node, Sample
 from tfrewrite_rules._samples import integers, normal
 from tfrewrite_rules._shapes import dims
 from tfrewrite_rules.ops.math._real import infinity, number
@@ -109,7 +109,7 @@ def ctc_loss_via_lattice(
     ctc_merge_repeated: bool,
     ignore_longer_outputs_than_inputs: bool,
     node: Node,
-    target: str,
+    target: Capabilities,
 ) -> list[Any]:
     """Runs the forward algorithm in logarithms, and for the gradient the backward one too."""
     logits, steps = tf.ensure_shape(logits, [None] * 3), tf.ensure_shape(steps, [None])
@@ -124,7 +124,7 @@ def ctc_loss_via_lattice(
         kept &= ~same | tf.equal(tf.cumsum(tf.ones_like(rows)), 1)
     # No label that has a path is longer than the input.
     width = min(time, symbols.shape[0] or time) if isinstance(time, int) else time
-    if target == "tflite":
+    if target.dynamic_shapes:
         width = tf.maximum(tf.reduce_max(sizes_of(rows, batch)), 1)
     labels, lengths = packed(tf.where(kept, rows, -1), symbols, batch, width)
     fits, lengths = lengths <= width, tf.minimum(lengths, width)

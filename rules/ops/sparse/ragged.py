@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Node, Sample, lowering, note
+from tfrewrite.extend import Capabilities, Node, Sample, lowering, note
 from tfrewrite_rules._samples import normal
 from tfrewrite_rules._shapes import constant, dims
 from tfrewrite_rules.ops._bounds import source, upper_bound
@@ -135,7 +135,7 @@ def dense_via_gather(
     partitions: list[tf.Tensor],
     *,
     row_partition_types: list[str],
-    target: str,
+    target: Capabilities,
 ) -> tf.Tensor:
     """Reads each place of the dense tensor from the flat values, or fills it with the default."""
     levels = _row_splits(partitions, row_partition_types)

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from tfrewrite.engine.branches import Branches, collected_branches, kept
+from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.reading import LOOPS
 from tfrewrite.engine.rule import collected_notes, note
@@ -34,12 +35,12 @@ class _Attempt:
     branches: Branches
 
 
-def translated(translate: Callable[[], Graph], target: str) -> Graph:
+def translated(translate: Callable[[], Graph], target: Capabilities) -> Graph:
     """The graph that follows the most. `translate` is called several times, and only that graph's notes are kept."""
     best = constant = _attempt(translate, {})
     tried: set[str] = set()
     waiting: list[dict[str, Form]] = []
-    for _ in range(0 if is_file(target) else _MAX_TRANSLATIONS):
+    for _ in range(0 if target.runs_files else _MAX_TRANSLATIONS):
         # Following a value may open a branch, which reads more.
         if new := {name: form for name, form in best.reads.followable.items() if name not in tried}:
             tried.update(new)
@@ -61,7 +62,7 @@ def translated(translate: Callable[[], Graph], target: str) -> Graph:
 
 
 @contextlib.contextmanager
-def recorded(target: str) -> Iterator[Reads]:
+def recorded(target: Capabilities) -> Iterator[Reads]:
     """For one translation. Its guard is added to the graph at the end."""
     chosen = _reads.get()
     reads, token = chosen or Reads(), _reads.set(None)
@@ -73,10 +74,6 @@ def recorded(target: str) -> Iterator[Reads]:
         Guard(list(reads.pinned.values()), [name for name in reads.noted if name not in reads.forms]).tensor()
     if chosen is None:
         _note(reads, target)
-
-
-def is_file(target: str) -> bool:
-    return target.startswith("tflite")
 
 
 def _attempt(translate: Callable[[], Graph], forms: Mapping[str, Form]) -> _Attempt:
@@ -118,11 +115,11 @@ def _unbounded_loops(graph: Graph) -> int:
     return sum(limit is None or bool(limit < 0) for limit in limits)
 
 
-def _note(reads: Reads, target: str) -> None:
+def _note(reads: Reads, target: Capabilities) -> None:
     following = [name for name in reads.noted if name in reads.forms]
     fixed = [name for name in reads.noted if name not in reads.forms]
-    fixed += reads.functions if is_file(target) else ()
-    when = "when a pass over the dataset starts" if target == "host" else "at each call"
+    fixed += reads.functions if target.runs_files else ()
+    when = "when a pass over the dataset starts" if target.is_host else "at each call"
     if following:
         note(f"the callback's Python state is read again {when}, though fixed in a file: {listed(following)}")
     if fixed:

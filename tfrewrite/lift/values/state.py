@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.lift.context import on_host
 from tfrewrite.lift.library import Library
 from tfrewrite.lift.python_state.guards import Reads
@@ -69,10 +70,10 @@ class Cell:
 
 
 class Run:
-    def __init__(self, library: Library, target: str, reads: Reads) -> None:
+    def __init__(self, library: Library, target: Capabilities, reads: Reads) -> None:
         self.library = library
-        #: Whether a tensor's shape may depend on the data, which XLA doesn't allow.
-        self.dynamic_shapes = on_host() or target.startswith("tflite")
+        #: Whether a tensor's shape may depend on the data, which XLA doesn't allow. A converter may fold such shapes.
+        self.dynamic_shapes = on_host() or target.dynamic_shapes or target.runs_files
         self.store: dict[Cell, Any] = {}
         self.facts: tuple[Fact, ...] = ()
         self.exits: list[Path] = []

@@ -8,36 +8,29 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite.driver.session import Session
+from tfrewrite.engine.registry import Registry
 from tfrewrite.engine.sandbox import on_cpu
 from tfrewrite.report.errors import Error
 from tfrewrite.subjects.data import following, sources
 from tfrewrite.subjects.data.steps import Rebuilder
-from tfrewrite.targets.host import Host
 
 _ATTRIBUTES = "_tfrewrite_attributes"
 _ORIGINAL = "_tfrewrite_original"
 
 
-def accepts(subject: Any, session: Session) -> bool:
-    return isinstance(subject, tf.data.Dataset) or sources.is_source(subject, session)
+def accepts(subject: Any, registry: Registry) -> bool:
+    return isinstance(subject, tf.data.Dataset) or sources.is_source(subject, registry)
 
 
 def fix(subject: Any, inputs: Any, session: Session) -> tf.data.Dataset:
     if inputs is not None:
         raise Error("A dataset or iterator is checked on its own elements, so it takes no `inputs`.")
-    move_to_host(session)
     if isinstance(subject, tf.data.Dataset):
-        return session.settle(lambda: _fix_dataset(subject, session))
-    conversion = session.settle(lambda: sources.convert(subject, session))
+        return session.retry_until_verified(lambda: _fix_dataset(subject, session))
+    conversion = session.retry_until_verified(lambda: sources.convert(subject, session))
     if conversion is None:
         return sources.with_python(subject)
     return _with_attributes(conversion.dataset, conversion.attributes)
-
-
-def move_to_host(session: Session) -> None:
-    """Whatever the target, its input pipeline runs on a CPU beside it."""
-    session.target = Host(session.target.name)
-    session.ledger = session.new_ledger()
 
 
 def _fix_dataset(dataset: tf.data.Dataset, session: Session) -> tf.data.Dataset:

@@ -24,7 +24,6 @@ from tfrewrite.engine.sandbox import on_cpu
 from tfrewrite.report.errors import Error, gist
 from tfrewrite.report.notes import Caution
 from tfrewrite.subjects.data import batches as data_batches
-from tfrewrite.subjects.data import dataset as data
 from tfrewrite.targets.host import NO_PYTHON
 from tfrewrite.verify.rewrites import Measurement
 
@@ -48,7 +47,6 @@ _WARNINGS = {
 
 
 def freeze(source: Any, folder: str, steps: int | None, overwrite: bool, session: Session) -> tf.data.Dataset:
-    data.move_to_host(session)
     digests = []
     if source is not None:
         if tf.io.gfile.exists(os.path.join(folder, MANIFEST)) and not overwrite:

@@ -115,7 +115,7 @@ def _mend(session: Session, graph: Graph, examples: Sequence[Sample], name: str)
         graphs.append(outcome.graph if checked is graph else inner.mend(Program(graph, name=name)).graph)
 
     with contextlib.suppress(UnsupportedError, MismatchError), host(), hosting.shown(evidence):
-        inner.settle(attempt)
+        inner.retry_until_verified(attempt)
     for what, levels in evidence.inexact.items():
         inner.ledger.note(f"{name}: for {what}, pixels may differ by {levels} of 255 levels")
     return graphs[-1], inner.ledger

@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.driver.session import Options, Session
+from tfrewrite.engine.registry import Registry
 from tfrewrite.engine.rule import Pipeline, collected_notes
 from tfrewrite.engine.sandbox import on_cpu
 from tfrewrite.extend.data import Comparison, Conversion
@@ -29,14 +30,14 @@ from tfrewrite.verify.rewrites import Measurement
 _DRAWS_APART = 2.5
 
 
-def is_source(subject: Any, session: Session) -> bool:
+def is_source(subject: Any, registry: Registry) -> bool:
     if isinstance(subject, Iterator) or data_batches.is_keras_sequence(subject) or inspect.isgeneratorfunction(subject):
         return True
-    return bool(pipelines_for(subject, session))
+    return bool(pipelines_for(subject, registry))
 
 
-def pipelines_for(source: Any, session: Session) -> list[Pipeline]:
-    return [pipeline for pipeline in session.registry.all(Pipeline) if pipeline.accepts(source)]
+def pipelines_for(source: Any, registry: Registry) -> list[Pipeline]:
+    return [pipeline for pipeline in registry.all(Pipeline) if pipeline.accepts(source)]
 
 
 def convert(source: Any, session: Session, location: str | None = None) -> Conversion | None:
@@ -45,7 +46,7 @@ def convert(source: Any, session: Session, location: str | None = None) -> Conve
         return _zipped(source, session, location)
     location = location or _location(source)
     failures, mismatch = [], False
-    for pipeline in pipelines_for(source, session):
+    for pipeline in pipelines_for(source, session.registry):
         try:
             with on_cpu(), collected_notes() as notes:
                 conversion = pipeline(source, functools.partial(functions.translate, session))

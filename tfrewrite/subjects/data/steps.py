@@ -73,7 +73,7 @@ class Rebuilder:
 
         def known(source: Any) -> bool:
             parts = sources.zipped_sources(source) if isinstance(source, zip) else [source]
-            return all(sources.pipelines_for(part, session) for part in parts)
+            return all(sources.pipelines_for(part, session.registry) for part in parts)
 
         try:
             source = generators.source_behind(function, arguments, known)

@@ -52,7 +52,7 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
             raise StartOver
         return twin.finished()
 
-    return session.settle(attempt)
+    return session.retry_until_verified(attempt)
 
 
 class _Twin:
@@ -105,7 +105,7 @@ class _Twin:
             self._steps(inputs, forward).mend_training()
         elif forward is None:
             raise Error(f"The model {self.layer.name} has no `call`, and isn't compiled, so there is nothing to trace.")
-        if isinstance(self.layer, self.keras.Model) and self.session.target.uses_xla:
+        if isinstance(self.layer, self.keras.Model) and self.session.target.capabilities.uses_xla:
             self._steps(inputs, forward).mend_if_overridden(PREDICT)
         return True
 
@@ -119,7 +119,7 @@ class _Twin:
                 again = _Twin(model, session, in_place=True)
                 again._keeps_jit_choice = jit_was_chosen
                 try:
-                    session.settle(lambda: again._steps(*traced).mend_training())
+                    session.retry_until_verified(lambda: again._steps(*traced).mend_training())
                 finally:
                     again._tidy()
 
@@ -134,7 +134,7 @@ class _Twin:
             part.called_with = None
             if not part.mended:
                 part.uninstall()
-        if self.session.target.uses_xla and is_keras_3(self.keras):
+        if self.session.target.capabilities.uses_xla and is_keras_3(self.keras):
             for layer in layers_of(self.layer):
                 vars(layer)["supports_jit"] = True
         if self.compiled:
@@ -155,7 +155,7 @@ class _Twin:
             vars(metric)["_name"] = name
         # Neither Keras can put the step of several replicas into one XLA program.
         one_replica = self.layer.distribute_strategy.num_replicas_in_sync == 1
-        wanted = self.session.target.name == "xla" and self.session.trains() and not self._keeps_jit_choice
+        wanted = self.session.target.compiles_models and self.session.trains() and not self._keeps_jit_choice
         if wanted and not one_replica:
             self.session.ledger.note("jit_compile stays off, because Keras can't use it with several replicas")
         jit_compile = (wanted and one_replica) or self.compiled["jit_compile"]
@@ -201,7 +201,11 @@ class _Twin:
             return True
         result = self._forward(inputs, training=training) if outcome.changes else program.graph
         # Asking the target again may cost a whole conversion.
-        known = not self.session.trains() and not self.session.target.uses_xla and same_values(result, outcome.graph)
+        known = (
+            not self.session.trains()
+            and not self.session.target.capabilities.uses_xla
+            and same_values(result, outcome.graph)
+        )
         result, left = (outcome.graph, {}) if known else (result, self.session.rejected(result))
         if left and not last_try:
             return False

@@ -22,7 +22,11 @@ def check_update(optimizer: Any, keras: Any, session: Session) -> None:
     optimizer = getattr(optimizer, "inner_optimizer", optimizer)
     rate = getattr(optimizer, "_learning_rate", None)
     own_schedule = callable(rate) and not is_built_in(type(rate))
-    if optimizer is None or not session.target.uses_xla or (is_built_in(type(optimizer)) and not own_schedule):
+    if (
+        optimizer is None
+        or not session.target.capabilities.uses_xla
+        or (is_built_in(type(optimizer)) and not own_schedule)
+    ):
         return
     name = f"the update of {type(optimizer).__name__}"
     try:

@@ -151,7 +151,7 @@ class Part:
             self.session.ledger.unverified(f"{self.label} {UNCHECKED_IN_REPLICAS}")
         else:
             graph = self.traced(arguments)
-            self.session.settle(lambda: self._confirm(graph, []))
+            self.session.retry_until_verified(lambda: self._confirm(graph, []))
         self.checked = True
 
     def _eagerly(self, *args: Any, **kwargs: Any) -> Any:

@@ -47,7 +47,7 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
         for part in parts if session.ledger.error() is None else ():
             part.check_alone(samples)
 
-    session.settle(attempt)
+    session.retry_until_verified(attempt)
     twins.link()
     return twin
 

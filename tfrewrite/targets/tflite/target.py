@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfrewrite import quiet
 from tfrewrite._tf.converter import UNPOLISHED, no_functions_left_over
+from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.reading import CALLS
@@ -40,9 +41,7 @@ class ConversionError(TargetError):
 
 
 class TFLite(Target):
-    name = "tflite"
-    families: tuple[str, ...] = ("tflite",)
-    runs_files = True
+    capabilities = Capabilities("tflite", runs_files=True, float64=False, large_angles=False)
     # The default CPU delegate clamps the result of each addition and product, which turns NaN into an infinity.
     keeps_nan = False
 

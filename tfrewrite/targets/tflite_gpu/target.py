@@ -10,6 +10,7 @@ import tensorflow as tf
 from tfrewrite._tf import tflite_model
 from tfrewrite._tf.converter import UNPOLISHED
 from tfrewrite._tf.tflite_model import Model, Op
+from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.reading import LOOPS
@@ -26,8 +27,10 @@ from tfrewrite.targets.tflite_gpu.runtime import Delegated
 
 
 class TFLiteGpu(TFLite):
-    name = "tflite-gpu"
-    families = ("tflite-gpu", "tflite")
+    capabilities = Capabilities(
+        "tflite-gpu", runs_files=True, float64=False, dynamic_shapes=False, repeated_operands=False, lookups=False
+    )
+    families = ("tflite",)
     needs_static_shapes = True
     # Shader languages leave infinities, NaN and the ends of float32's range to the driver.
     runs_edge_cases = False

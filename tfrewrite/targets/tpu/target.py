@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Result, Runner, Sample, Sandbox
@@ -27,8 +28,10 @@ _MISSING_ON_OLDER_RUNTIMES = ("ResizeNearestNeighbor", "ResizeNearestNeighborGra
 class Tpu(Xla):
     """A TPU program is compiled by XLA, so where XLA runs on the CPU it checks the numbers."""
 
-    name = "tpu"
-    families = ("tpu", "xla")
+    capabilities = Capabilities("tpu", uses_xla=True, dynamic_shapes=False)
+    families = ("xla",)
+    # A TPUStrategy compiles the step itself.
+    compiles_models = False
 
     def __init__(self, generation: str | None = None) -> None:
         self._compiler = None if generation is None else Compiler(generation)

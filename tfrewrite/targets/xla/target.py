@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tfrewrite import _tf, quiet
+from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Result, Runner, Sample, Sandbox, on_cpu
@@ -24,9 +25,8 @@ _RESIZES_A_VARIABLE = re.compile(r"Shape of resource .* cannot be changed")
 
 
 class Xla(Target):
-    name = "xla"
-    families: tuple[str, ...] = ("xla",)
-    uses_xla = True
+    capabilities = Capabilities("xla", uses_xla=True, dynamic_shapes=False)
+    compiles_models = True
     trains = True
     #: Two checks in a row run the same graph, and compiling it is most of their cost.
     _latest: tuple[Graph, Runner] | None = None
