@@ -452,6 +452,12 @@ copies
 """
 
 ARRAYS = """
+uint64 | note=uint64
+    return (big.astype(np.uint64) // 3).sum() > 5
+fancy assignment of nothing
+    z = x.copy()
+    z[np.arange(len(z) - 1)] = z[1:]
+    return z[0], z[-1]
 parts of a split are views
     z = m.copy()
     left, right = np.split(z, 2, axis=1)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite import _tf
 from tfrewrite.engine import registry
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.rule import Translation, note
@@ -75,6 +76,7 @@ def translate(
 ) -> Any:
     """`variables` lets it use and change variables: their values by the id of their handle, which are updated."""
     library = Library(registry.current().all(Translation))
+    first_op = _tf.last_op_id(_tf.current_graph())
     with following.recorded(target) as reads, Run(library, target, reads).active():
         state = run()
         state.failed = Variable("failed", False)
@@ -96,6 +98,8 @@ def translate(
     errors = sorted({*state.failures, *(type(path.value).__name__ for path in raised)})
     if failed:
         result, written = _poisoned((result, written), tf.reduce_any(tf.stack(failed)), errors, state.rare_failures)
+    if any(y.dtype == tf.uint64 for op in _tf.ops_since(_tf.current_graph(), first_op) for y in op.outputs):
+        note("a uint64 above 2**63 may be compared and divided as a negative number", matters=True)
     if any(x is not None and x.shape.rank != 0 for x in tf.nest.flatten(result)):
         for text in state.notes_on_shapes:
             note(text, matters=True)

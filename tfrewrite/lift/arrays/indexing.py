@@ -82,7 +82,7 @@ def put_at(x: Data, places: Data, value: Data) -> Data:
     if value.shape[0] == 0:
         return x
     last = tf.reshape(tf.math.unsorted_segment_max(tf.range(tf.size(places)), places, size + 1)[:size], dims(x))
-    return _like(x, tf.where(last >= 0, tf.gather(value, tf.maximum(last, 0)), x))
+    return _like(x, tf.where(last >= 0, tf.gather(_never_empty(value, 0), tf.maximum(last, 0)), x))
 
 
 def put_row(x: tf.Tensor, row: Any, value: tf.Tensor) -> tf.Tensor:
