@@ -60,7 +60,7 @@ def test_a_loss_and_metrics(lib):
         return model
 
     report = trained_alike(build)
-    assert f"test_callbacks_eager.py:{balanced.__code__.co_firstlineno}" in [f.location for f in report.findings]
+    assert f"test_eager.py:{balanced.__code__.co_firstlineno}" in [f.location for f in report.findings]
     assert "run_eagerly is now off" in str(report)
 
 

@@ -72,7 +72,7 @@ def recursive(x):
     ],
 )
 def test_refused_with_the_line_and_the_cause(function, line, why):
-    where = rf"test_callbacks_refusals.py:{function.__code__.co_firstlineno + line if line else ''}"
+    where = rf"test_refusals.py:{function.__code__.co_firstlineno + line if line else ''}"
     with pytest.raises(tfrewrite.UnsupportedError, match=f"{where}.*({why})"):
         tfrewrite.fix(lambda x: tf.numpy_function(function, [x], tf.float32), "xla", inputs=normal(3))
     assert not CALLS and not count
