@@ -9,11 +9,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from tfrewrite import subjects, targets, validation
-from tfrewrite.driver.session import Options, Session
+from tfrewrite.driver.program import Options
+from tfrewrite.driver.session import Session
 from tfrewrite.engine.registry import Registry
 from tfrewrite.files import models, tflite_model
 from tfrewrite.report.errors import Error, MismatchError, UnsupportedError
 from tfrewrite.report.findings import FIXABLE, FIXED, Report
+from tfrewrite.subjects.data import freeze as data_freeze
+from tfrewrite.subjects.keras import saving
 from tfrewrite.targets.base import Target
 from tfrewrite.targets.host import Host
 from tfrewrite.targets.tflite.target import TFLite
@@ -75,9 +78,8 @@ def check(subject: Any, target: Any = "tpu", *, inputs: Any = None, tpu_generati
     """
     subject, session = _begin(subject, targets.resolve(target, tpu_generation), Options())
     with contextlib.suppress(UnsupportedError, MismatchError):
-        subjects.fix(subject, inputs, session)
-    if session.deferred:
-        raise Error("The subject has no input signature, so it can't be traced. Pass example `inputs`.")
+        if subjects.fix(subject, inputs, session).deferred:
+            raise Error("The subject has no input signature, so it can't be traced. Pass example `inputs`.")
     report = session.report()
     findings = [dataclasses.replace(f, status=FIXABLE) if f.status == FIXED else f for f in report.findings]
     return dataclasses.replace(report, findings=tuple(findings))
@@ -117,8 +119,6 @@ def freeze(source: Any, folder: str | os.PathLike[str], *, steps: int | None = N
         steps: The most batches to write. A source with no length needs it.
         overwrite: Whether to replace batches that were frozen there before.
     """
-    from tfrewrite.subjects.data import freeze as data_freeze
-
     session = Session(Host("tpu"), Registry(), Options())
     frozen = data_freeze.freeze(
         source, validation.folder(folder), steps, validation.flag("overwrite", overwrite), session
@@ -126,6 +126,11 @@ def freeze(source: Any, folder: str | os.PathLike[str], *, steps: int | None = N
     vars(frozen)[_SESSION] = session
     session.warn()
     return frozen
+
+
+def restore(config: dict[str, Any], keras: Any) -> Any:
+    """A fixed Keras model, from the configuration that it was saved with."""
+    return saving.restore(config, keras, fix)
 
 
 def session_of(fixed: Any) -> Session:
@@ -149,7 +154,7 @@ def _fixed(
         atol=validation.tolerance("atol", options.atol),
     )
     subject, session = _begin(subject, targets.resolve(target), options, rules, disable)
-    fixed = subjects.fix(subject, inputs, session)
+    fixed = session.finish(subjects.fix(subject, inputs, session))
     vars(fixed)[_SESSION] = session
     return fixed
 

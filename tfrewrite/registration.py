@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 import wrapt
 
 PACKAGE = "tfrewrite"
+
+
+def restore(config: dict[str, Any], keras: Any) -> Any:
+    """Loading a saved model fixes it again. Keras calls this from below, and only then is TensorFlow's side needed."""
+    return importlib.import_module("tfrewrite.api").restore(config, keras)
 
 
 def register(keras: Any) -> None:
@@ -15,9 +21,7 @@ def register(keras: Any) -> None:
 
         @classmethod
         def from_config(cls, config: dict[str, Any]) -> Any:
-            from tfrewrite.subjects.keras import saving
-
-            return saving.restore(config, keras)
+            return restore(config, keras)
 
         def get_config(self) -> dict[str, Any]:
             raise NotImplementedError("Keras registers only classes that have this method; none is ever made.")

@@ -6,13 +6,14 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
+from tfrewrite.driver.checker import Verdict
 from tfrewrite.engine.graph import Node
 from tfrewrite.engine.listing import listing
 from tfrewrite.engine.outcome import Change, Problem
 from tfrewrite.report.errors import Error, MismatchError, UnsupportedError
 from tfrewrite.report.findings import FIXED, UNSUPPORTED, Finding, Report
 from tfrewrite.report.notes import Caution, Unverified, located
-from tfrewrite.targets.base import Target
+from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.verify import wider
 from tfrewrite.verify.rewrites import Measurement
 
@@ -54,12 +55,22 @@ class Ledger:
         elif earlier.status == FIXED and error is not None and error >= (earlier.max_error or 0.0):
             self._findings[op, location] = dataclasses.replace(earlier, max_error=error, tolerance=tolerance)
 
-    def measured_as_a_whole(self, measurement: Measurement) -> None:
-        """Gives the whole result's error to changes that have no check of their own."""
+    def whole(self, name: str, verdict: Verdict) -> None:
+        if isinstance(verdict.failure, TargetError):
+            self.unsupported(WHOLE, name, str(verdict.failure), "")
+        elif verdict.failure is not None:
+            remedy = (
+                "fix its parts one by one to find the cause, or pass a wider rtol= or atol= if this is only rounding"
+            )
+            mismatch = getattr(verdict.failure, "refusal", None) is None
+            self.unsupported(WHOLE, name, str(verdict.failure), remedy, mismatch=mismatch)
+        self.checked(verdict.passed.checks)
+        self.note(*verdict.passed.notes)
+        # Changes that have no check of their own get the error of the whole.
         for key, finding in self._findings.items():
-            if finding.status == FIXED and finding.tolerance is None:
+            if verdict.measurement and finding.status == FIXED and finding.tolerance is None:
                 self._findings[key] = dataclasses.replace(
-                    finding, max_error=measurement.error, tolerance=measurement.tolerance
+                    finding, max_error=verdict.measurement.error, tolerance=verdict.measurement.tolerance
                 )
 
     def problem(self, problem: Problem) -> None:
@@ -94,12 +105,6 @@ class Ledger:
         for note in notes:
             if type(self._notes.get(note, "")) is str:
                 self._notes[str(note)] = note
-
-    def unverified(self, text: str) -> None:
-        self.note(Unverified(text))
-
-    def caution(self, text: str) -> None:
-        self.note(Caution(text))
 
     @property
     def notes(self) -> list[str]:

@@ -30,16 +30,15 @@ class Legality:
         self._learned_types: set[str] = set()
         self._gradients: dict[Any, Rejection | None] = {}
 
-    def learn(self, node: Node, rejection: Rejection, *, only_here: bool = False) -> bool:
-        """Rejects nodes of this kind from now on, though the target accepts them. Tells whether that is news."""
-        key = (_likeness(node), node.origin.location if only_here else None)
-        if key in self._learned:
-            return False
+    def learn(self, node: Node, rejection: Rejection, *, only_here: bool = False) -> None:
+        """Rejects nodes of this kind from now on, though the target accepts them."""
         log.debug("%s counts as unsupported from now on: %s", node.type, rejection.reason)
-        self._learned[key] = rejection
+        self._learned.setdefault(_key(node, only_here), rejection)
         self._learned_types.add(node.type)
         self._gradients.clear()
-        return True
+
+    def has_learned(self, node: Node, *, only_here: bool) -> bool:
+        return _key(node, only_here) in self._learned
 
     def rejected(self, graph: Graph, gradient_path: Mapping[Node, tuple[int, ...]]) -> dict[Node, Rejection]:
         surveyed = self.target.survey(graph)
@@ -55,8 +54,7 @@ class Legality:
     def _from_experience(self, node: Node) -> Rejection | None:
         if node.type not in self._learned_types:
             return None
-        likeness = _likeness(node)
-        return self._learned.get((likeness, None)) or self._learned.get((likeness, node.origin.location))
+        return self._learned.get(_key(node, False)) or self._learned.get(_key(node, True))
 
     def _of_gradient(self, node: Node, needed: tuple[int, ...]) -> Rejection | None:
         key = (node.kind, needed, node.backward and node.raw_attrs["_gradient_op_type"].s)
@@ -67,10 +65,10 @@ class Legality:
         return self._gradients[key]
 
 
-def _likeness(node: Node) -> tuple[Any, ...]:
+def _key(node: Node, only_here: bool) -> tuple[Any, ...]:
     """Besides its kind, what has been seen to decide whether an op fails: open shapes, and infinite constants."""
     is_static = all(value.shape.is_fully_defined() for value in (*node.inputs, *node.outputs))
-    return node.kind, is_static, any(map(_is_infinite_constant, node.inputs))
+    return node.kind, is_static, any(map(_is_infinite_constant, node.inputs)), only_here and node.origin.location
 
 
 def _is_infinite_constant(value: Value) -> bool:

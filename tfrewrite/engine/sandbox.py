@@ -17,7 +17,8 @@ from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.replay import Replay, emit
 from tfrewrite.engine.runtime import draws
 
-Sample = Sequence[np.ndarray]
+#: One value for each input of a graph.
+Arrays = Sequence[np.ndarray]
 _READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp"})
 # Some ops, such as a grouped 3-D convolution, have no CPU kernel. Their users run them under XLA.
 _ONLY_UNDER_XLA = re.compile(
@@ -34,7 +35,7 @@ class Result:
     state: dict[int, np.ndarray] = field(default_factory=dict)
 
 
-Runner = Callable[[Sample], Result]
+Runner = Callable[[Arrays], Result]
 
 
 class Harmless(Replay):
@@ -101,7 +102,7 @@ class Sandbox:
             return plain
         compiled = self._runner(self.function(jit_compile=True))
 
-        def either(sample: Sample) -> Result:
+        def either(sample: Arrays) -> Result:
             try:
                 return plain(sample)
             except tf.errors.OpError as error:
@@ -116,7 +117,7 @@ class Sandbox:
         racy = any(node.type in _RACY for node in self.graph.walk())
         keys = np.random.default_rng(0)
 
-        def run(sample: Sample) -> Result:
+        def run(sample: Arrays) -> Result:
             with (
                 draws.keys_from(keys),
                 on_cpu(),

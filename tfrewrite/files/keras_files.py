@@ -13,6 +13,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from tfrewrite._keras import serialization
 from tfrewrite.report.errors import Error, gist
 
 _MISSING_CLASS = re.compile(
@@ -63,17 +64,12 @@ def _load(path: Path, suffix: str, version: str, unsafe: bool, compiled: bool) -
         if suffix and not named.name.endswith(suffix):
             named = Path(shutil.copyfile(path, Path(scratch, f"model{suffix}")))
         try:
-            with _safe_mode(keras, not unsafe) if suffix == ".h5" else contextlib.nullcontext():
+            with serialization.safe_mode(keras, not unsafe) if suffix == ".h5" else contextlib.nullcontext():
                 return keras.models.load_model(str(named), compile=compiled, safe_mode=not unsafe)
         except Error as error:
             raise Error(f"{path}: {error}", error.report) from None
         except Exception as error:
             raise _explained(path, error, unsafe) from None
-
-
-def _safe_mode(keras: Any, on: bool) -> Any:
-    """Every place where Keras loads code asks this scope, but for `.h5` files only newer Keras 3 releases open it."""
-    return importlib.import_module(f"{keras.__name__}.src.saving.serialization_lib").SafeModeScope(on)
 
 
 def _explained(path: Path, error: Exception, unsafe: bool) -> Error:

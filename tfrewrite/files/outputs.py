@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from tfrewrite import targets
+from tfrewrite._keras.library import library_of
 from tfrewrite.driver.session import Session
 from tfrewrite.files import atomic, paths, saved_model, saved_model_folder, tflite_model
 from tfrewrite.report.errors import Error, gist
 from tfrewrite.report.findings import Report
-from tfrewrite.subjects.keras.library import library_of
 from tfrewrite.targets.tflite.target import TFLite
 
 

@@ -9,13 +9,15 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import quiet
-from tfrewrite.driver.session import Export, Session
+from tfrewrite._keras.layers import layers_of
+from tfrewrite._keras.library import library_of
+from tfrewrite.driver.program import Export
+from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.reading import trace
 from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.sandbox import draws_random_numbers
 from tfrewrite.report.errors import Error, MismatchError, gist
-from tfrewrite.subjects.keras.library import layers_of, library_of
 from tfrewrite.verify.compare import Disagreement, Tolerance
 from tfrewrite.verify.pair import Pair
 
@@ -48,9 +50,9 @@ def check(session: Session, folder: Path) -> None:
             try:
                 for sample in (export.program.samples or [])[:1]:
                     pair.same_distribution(sample) if draws_random_numbers(saved) else pair.on_cpu(sample)
-                    session.ledger.checked(["the SavedModel, loaded again"])
+                    session.record_checks(["the SavedModel, loaded again"])
             except Disagreement as disagreement:
-                raise MismatchError(f"In the SavedModel, {disagreement}", session.ledger.report()) from None
+                raise MismatchError(f"In the SavedModel, {disagreement}", session.report()) from None
 
 
 def _loaded_graph(signature: Any, export: Export) -> Graph:

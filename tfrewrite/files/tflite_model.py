@@ -13,8 +13,9 @@ import tensorflow as tf
 
 from tfrewrite import quiet
 from tfrewrite._tf import flatbuffer
-from tfrewrite.driver.session import Export, Session
-from tfrewrite.engine.sandbox import Result, Sample, Sandbox, draws_random_numbers
+from tfrewrite.driver.program import Export
+from tfrewrite.driver.session import Session
+from tfrewrite.engine.sandbox import Arrays, Result, Sandbox, draws_random_numbers
 from tfrewrite.files import saved_model
 from tfrewrite.report.errors import Error, MismatchError, UnsupportedError, gist
 from tfrewrite.report.findings import Report
@@ -44,7 +45,7 @@ def convert(fixed: Any, session: Session, options: Mapping[str, Any]) -> Convert
         content = _converted(fixed, session, {})
         for key, export in exports.items() if session.options.verify else ():
             _check(content, key, export, session)
-        report = session.ledger.report()
+        report = session.report()
         if options:
             content = _converted(fixed, session, {**options, **({"target_spec": target.spec} if target.spec else {})})
             errors = [e for key, export in exports.items() for e in _quantization_errors(content, key, export)]
@@ -67,7 +68,7 @@ def _converted(fixed: Any, session: Session, options: Mapping[str, Any]) -> byte
     except TargetError as error:
         chosen = ", ".join(f"`{name}`" for name in CONVERTER_OPTIONS if name in options)
         refused = f"the result with these {chosen}, though not without" if chosen else "the result"
-        raise UnsupportedError(f"The converter refuses {refused}: {error}", session.ledger.report()) from None
+        raise UnsupportedError(f"The converter refuses {refused}: {error}", session.report()) from None
 
 
 def _with_several_signatures(fixed: Any, session: Session, options: Mapping[str, Any]) -> bytes:
@@ -108,9 +109,9 @@ def _check(content: bytes, key: str, export: Export, session: Session) -> None:
             result = _run(content, key, export, sample)
             if result is not None and not draws_random_numbers(export.result):
                 pair.error(with_nans_of(pair.expected(sample), result), sample, with_state=False)
-                session.ledger.checked(["values of the converted file"])
+                session.record_checks(["values of the converted file"])
     except Disagreement as disagreement:
-        raise MismatchError(f"In the converted file, {disagreement}", session.ledger.report()) from None
+        raise MismatchError(f"In the converted file, {disagreement}", session.report()) from None
 
 
 def _quantization_errors(content: bytes, key: str, export: Export) -> list[float]:
@@ -126,7 +127,7 @@ def _quantization_errors(content: bytes, key: str, export: Export) -> list[float
     return errors
 
 
-def _run(content: bytes, key: str, export: Export, sample: Sample) -> Result | None:
+def _run(content: bytes, key: str, export: Export, sample: Arrays) -> Result | None:
     """Through the signature, as users will. None for a model with Select TF ops, which can't run here."""
     try:
         with quiet.captured_stderr():

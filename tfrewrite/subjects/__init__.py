@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
+from tfrewrite._keras.library import library_of
+from tfrewrite.driver.program import Fixed
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.registry import Registry
 from tfrewrite.report.errors import Error
 from tfrewrite.subjects import function, module
 from tfrewrite.subjects.data import dataset
 from tfrewrite.subjects.keras import model, piece
-from tfrewrite.subjects.keras.library import library_of
 
 
 def is_data(subject: Any, registry: Registry) -> bool:
     return library_of(subject) is None and not module.accepts(subject) and dataset.accepts(subject, registry)
 
 
-def fix(subject: Any, inputs: Any, session: Session) -> Any:
+def fix(subject: Any, inputs: Any, session: Session) -> Fixed:
     keras = library_of(subject)
     if keras is not None:
         is_piece = isinstance(subject, (keras.losses.Loss, keras.metrics.Metric))
@@ -25,7 +26,7 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
     if module.accepts(subject):
         return module.fix(subject, inputs, session)
     if is_data(subject, session.registry):
-        return dataset.fix(subject, inputs, session)
+        return Fixed(dataset.fix(subject, inputs, session))
     if callable(subject) and not isinstance(subject, type):
         return function.fix(subject, inputs, session)
     raise Error(

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf
-from tfrewrite.engine.sandbox import Sample, as_array
+from tfrewrite.engine.sandbox import Arrays, as_array
 from tfrewrite.report.errors import Error, gist
 
 _BATCHES_TAKEN = 2
@@ -61,7 +61,7 @@ class Arguments:
         return tf.nest.pack_sequence_as(self._structure, leaves, expand_composites=True)
 
 
-def as_sample(example: Any, specs: Sequence[tf.TensorSpec]) -> Sample | None:
+def as_sample(example: Any, specs: Sequence[tf.TensorSpec]) -> Arrays | None:
     """The example's arrays, in the dtypes of `specs`. None if it holds specs and no values."""
     leaves = Arguments(example).inputs
     if len(leaves) != len(specs):
@@ -72,7 +72,7 @@ def as_sample(example: Any, specs: Sequence[tf.TensorSpec]) -> Sample | None:
     return None if any(array is None for array in arrays) else [array for array in arrays if array is not None]
 
 
-def as_samples(examples: Sequence[Any], specs: Sequence[tf.TensorSpec]) -> list[Sample]:
+def as_samples(examples: Sequence[Any], specs: Sequence[tf.TensorSpec]) -> list[Arrays]:
     return [sample for example in examples if (sample := as_sample(example, specs)) is not None]
 
 

@@ -12,11 +12,13 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import _tf
-from tfrewrite.driver.session import Export, Program, Session
+from tfrewrite.driver.program import Export, Fixed, Program
+from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.replay import Replay
 from tfrewrite.lift.eager import traceable
 from tfrewrite.report.errors import Error, gist
+from tfrewrite.report.notes import Unverified
 from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, example_calls, leaf_names
 from tfrewrite.subjects.python_state import fingerprint
 
@@ -62,9 +64,7 @@ class FixedFunction:
         self._changes_seen = 0
         self._call = traceable(source.function) if source.autograph else source.function
 
-    def prepare(
-        self, args: Sequence[Any], examples: Sequence[Any] = (), kwargs: Any = None, export_as: str | None = None
-    ) -> None:
+    def prepare(self, args: Sequence[Any], examples: Sequence[Any] = (), kwargs: Any = None) -> Export:
         """Mends and checks now what a call with these arguments would trace."""
         arguments = self._arguments(args, kwargs or {})
         self._examples[arguments.key] = examples
@@ -72,9 +72,7 @@ class FixedFunction:
             program, result = self._session.retry_until_verified(
                 lambda: self._mend(arguments, examples, wrap_errors=True)
             )
-        if export_as is not None:
-            names = self._input_names(arguments), leaf_names(result.structure, "output")
-            self._session.exports[export_as] = Export(program, result, *names)
+        return Export(program, result, self._input_names(arguments), leaf_names(result.structure, "output"))
 
     def _input_names(self, arguments: Arguments) -> list[str]:
         args, kwargs = arguments.filled(arguments.inputs)
@@ -133,7 +131,7 @@ class FixedFunction:
         args, kwargs = arguments.filled(arguments.inputs)
         if tf.distribute.has_strategy():
             if not self._examples and not self._graphs:
-                self._session.ledger.unverified(f"{self._source.name} {UNCHECKED_IN_REPLICAS}")
+                self._session.note(Unverified(f"{self._source.name} {UNCHECKED_IN_REPLICAS}"))
             # Each replica has its own variables, so one graph can't serve them all.
             return self._session.call_mended(lambda: self._call(*args, **kwargs))
         if arguments.key not in self._graphs:
@@ -169,12 +167,8 @@ class FixedFunction:
 
 
 def fix(
-    subject: Callable[..., Any],
-    inputs: Any,
-    session: Session,
-    export_as: str | None = "serving_default",
-    holder: Any = None,
-) -> Any:
+    subject: Callable[..., Any], inputs: Any, session: Session, export_as: str = "serving_default", holder: Any = None
+) -> Fixed:
     source = Source.of(subject)
     source.holder = holder
     examples = example_calls(inputs)
@@ -182,14 +176,12 @@ def fix(
         source.input_signature, examples = at_shapes_of(source.input_signature, examples[0]), examples[:1]
     fixed = FixedFunction(source, session)
     if source.input_signature is not None:
-        fixed.prepare(source.input_signature, examples, export_as=export_as)
+        export = fixed.prepare(source.input_signature, examples)
     elif examples:
-        fixed.prepare(
-            examples[0], [e for e in examples if Arguments(e).key == Arguments(examples[0]).key], export_as=export_as
-        )
+        export = fixed.prepare(examples[0], [e for e in examples if Arguments(e).key == Arguments(examples[0]).key])
     else:
-        session.deferred = True
-    return fixed.as_tf_function()
+        return Fixed(fixed.as_tf_function(), deferred=True)
+    return Fixed(fixed.as_tf_function(), {export_as: export})
 
 
 def renewed(fixed: Any) -> Any:

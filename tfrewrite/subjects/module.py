@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite.driver.program import Fixed
 from tfrewrite.driver.session import Session
 from tfrewrite.report.errors import Error
 from tfrewrite.subjects import function, linking
@@ -21,7 +22,7 @@ def accepts(subject: Any) -> bool:
     return isinstance(subject, tf.__internal__.tracking.AutoTrackable) and not isinstance(subject, tf.data.Dataset)
 
 
-def fix(subject: Any, inputs: Any, session: Session) -> Any:
+def fix(subject: Any, inputs: Any, session: Session) -> Fixed:
     """The result holds the original's attributes, with each function and signature replaced by its fixed form."""
     functions = _functions(subject)
     signatures = dict(getattr(subject, "signatures", None) or {})
@@ -30,19 +31,22 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
     takers = _takers(functions, signatures, inputs)
     holder = subject if isinstance(subject, tf.Module) else None
 
-    def attempt() -> tuple[dict[str, Any], dict[str, Any]]:
-        fixed = {
-            name: _function(f, inputs if f in takers else None, session, name, holder) for name, f in functions.items()
-        }
-        if signatures:
-            session.exports.clear()
-        return fixed, {
-            key: _signature(s, inputs if s in takers else None, session, key) for key, s in signatures.items()
-        }
+    def attempt() -> tuple[dict[str, Fixed], dict[str, Fixed]]:
+        given = lambda taker: inputs if taker in takers else None
+        return (
+            {name: _function(f, given(f), session, name, holder) for name, f in functions.items()},
+            {key: function.fix(signature, given(signature), session, key) for key, signature in signatures.items()},
+        )
 
     fixed_functions, fixed_signatures = session.retry_until_verified(attempt)
-    session.deferred = not session.exports
-    return _assembled(subject, fixed_functions, fixed_signatures)
+    exported = (fixed_signatures or fixed_functions).values()
+    exports = {key: export for fixed in exported for key, export in fixed.exports.items()}
+    result = _assembled(
+        subject,
+        {name: fixed.value for name, fixed in fixed_functions.items()},
+        {key: fixed.value.get_concrete_function() for key, fixed in fixed_signatures.items()},
+    )
+    return Fixed(result, exports, deferred=not exports)
 
 
 def _functions(module: Any) -> dict[str, Any]:
@@ -75,7 +79,7 @@ def _takers(functions: dict[str, Any], signatures: dict[str, Any], inputs: Any) 
     return takers + open_ones
 
 
-def _function(original: Any, inputs: Any, session: Session, name: str, holder: Any) -> Any:
+def _function(original: Any, inputs: Any, session: Session, name: str, holder: Any) -> Fixed:
     export_as = "serving_default" if name == "__call__" else name
     saved = getattr(original, "concrete_functions", None)
     if not saved or inputs is not None or Source.of(original).input_signature is not None:
@@ -83,15 +87,13 @@ def _function(original: Any, inputs: Any, session: Session, name: str, holder: A
     # A function loaded from a SavedModel can be called only as it was traced before it was saved.
     fixed = FixedFunction(Source.of(original), session)
     result = fixed.as_tf_function()
-    for i, concrete in enumerate(saved):
+    exports = []
+    for concrete in saved:
         args, kwargs = concrete.structured_input_signature
-        fixed.prepare(args, (), kwargs, export_as if i == 0 else None)
-        result.get_concrete_function(*args, **kwargs)
-    return result
-
-
-def _signature(original: Any, inputs: Any, session: Session, key: str) -> Any:
-    return function.fix(original, inputs, session, key).get_concrete_function()
+        exports.append(fixed.prepare(args, (), kwargs))
+        if not session.discarded:
+            result.get_concrete_function(*args, **kwargs)
+    return Fixed(result, {export_as: exports[0]})
 
 
 def _assembled(original: Any, functions: dict[str, Any], signatures: dict[str, Any]) -> tf.Module:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.subjects.keras.bookkeeping import WITH_SETTINGS, bookkeeping
-from tfrewrite.subjects.keras.library import keras_class_names
+from tfrewrite._keras.bookkeeping import WITH_SETTINGS, hidden_attributes
+from tfrewrite._keras.library import keras_class_names
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic)
 
@@ -60,7 +60,7 @@ def _holds_settings(leaf: Any) -> bool:
 
 
 def _settings(thing: Any) -> dict[str, Any]:
-    hidden = bookkeeping(type(thing)) - {"_trainable"}
+    hidden = hidden_attributes(type(thing))
     return {k: v for k, v in vars(thing).items() if k not in hidden and not k.startswith(("_self_", "_tfrewrite_"))}
 
 

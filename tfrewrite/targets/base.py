@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from tfrewrite.engine.capabilities import Capabilities, defined_names
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
-from tfrewrite.engine.sandbox import Runner, Sample
+from tfrewrite.engine.sandbox import Arrays, Runner
 
 
 class TargetError(Exception):
@@ -75,7 +75,7 @@ class Target(abc.ABC):
         """What is wrong with the inputs of a whole result, whatever its ops are. The keys name the findings."""
         return {}
 
-    def remarks(self, graph: Graph, samples: Sequence[Sample], name: str) -> list[str]:
+    def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
         """Notes for the report on a whole result, called `name`, that has passed its checks on these samples.
 
         Raises `TargetError` where a judge of whole programs only, such as the TPU compiler, refuses it.

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 
 import tensorflow as tf
 
 from tfrewrite.engine.graph import Node
-from tfrewrite.engine.legality import Legality
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import draws_random_numbers, why_not_runnable
 from tfrewrite.engine.site import Isolated, Site
@@ -20,16 +20,22 @@ from tfrewrite.verify.rewrites import FailsOnTarget, errors_on_target
 _PASS_THROUGH = ("Identity", "IdentityN", "ReadVariableOp")
 
 
-def learn_from(failure: FailsOnTarget, target: Target, legality: Legality, *, wrong_values_only: bool = False) -> bool:
-    """Makes the ops at fault count as unsupported from now on. Tells whether any was found that is news."""
+@dataclass(frozen=True)
+class Blame:
+    node: Node
+    rejection: Rejection
+    #: Whether it is at fault only at its place in the user's code, and not wherever such an op stands.
+    only_here: bool = False
+
+
+def at_fault(failure: FailsOnTarget, target: Target, *, wrong_values_only: bool = False) -> list[Blame]:
     name = failure.refusal and failure.refusal.node_name or ""
     names = name, re.sub(r"^(Stateful)?PartitionedCall/", "", name)
     named = [node for node in failure.graph.walk() if node.op.name in names and not node.bodies]
     if named:
-        return legality.learn(named[0], Rejection(str(failure)), only_here=True)
+        return [Blame(named[0], Rejection(str(failure)), only_here=True)]
     failing = _failing_alone(failure, target).items()
-    blamed = {node: error for node, error in failing if not (wrong_values_only and error.refusal)}
-    return any([legality.learn(node, Rejection(str(error))) for node, error in blamed.items()])
+    return [Blame(node, Rejection(str(error))) for node, error in failing if not (wrong_values_only and error.refusal)]
 
 
 def _failing_alone(failure: FailsOnTarget, target: Target) -> dict[Node, FailsOnTarget]:

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfrewrite.engine.branches import Branch, collected_branches
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.outcome import Rewrite
-from tfrewrite.engine.sandbox import Sample, Sandbox
+from tfrewrite.engine.sandbox import Arrays, Sandbox
 from tfrewrite.verify import bounded, variations
 from tfrewrite.verify.pair import DRAWS
 from tfrewrite.verify.wider import Comparison
@@ -22,7 +22,7 @@ _MAX_ENDLESS = 3
 
 
 def unreached(
-    rewrite: Rewrite, target: Capabilities, checked: Sequence[Sample], comparison: Comparison
+    rewrite: Rewrite, target: Capabilities, checked: Sequence[Arrays], comparison: Comparison
 ) -> list[Branch]:
     """Adds to the comparison each further input that takes a new branch, and returns the branches that are left."""
     if not rewrite.branches:
@@ -55,7 +55,7 @@ class _Probe:
         self._limit = 4 * bounded.STEPS
         self.endless = 0
 
-    def taken(self, sample: Sample) -> set[Branch]:
+    def taken(self, sample: Arrays) -> set[Branch]:
         self._branches.taken.clear()
         self._budget.start(self._limit)
         with contextlib.suppress(tf.errors.OpError):

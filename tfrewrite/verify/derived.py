@@ -12,7 +12,7 @@ from tfrewrite import _tf
 from tfrewrite.engine.graph import Graph, Node, Value
 from tfrewrite.engine.reading import is_differentiable, trace
 from tfrewrite.engine.replay import emit
-from tfrewrite.engine.sandbox import Harmless, Sample, Sandbox
+from tfrewrite.engine.sandbox import Arrays, Harmless, Sandbox
 from tfrewrite.report.errors import differentiating, own_work
 
 _WIDER = {tf.float16: tf.float64, tf.bfloat16: tf.float64, tf.float32: tf.float64, tf.complex64: tf.complex128}
@@ -91,10 +91,10 @@ def _cast(tensors: Sequence[Any], dtypes: Sequence[tf.DType]) -> list[Any]:
 
 
 def values_reaching(
-    graph: Graph, wanted: Mapping[Node, Sequence[Value]], samples: Sequence[Sample]
-) -> dict[Node, list[Sample]]:
+    graph: Graph, wanted: Mapping[Node, Sequence[Value]], samples: Sequence[Arrays]
+) -> dict[Node, list[Arrays]]:
     """What the wanted values are when each node runs, in branches and loops too. A node that never ran has none."""
-    seen: dict[Node, list[Sample]] = {node: [] for node in wanted}
+    seen: dict[Node, list[Arrays]] = {node: [] for node in wanted}
 
     class Recording(Harmless):
         def plain(self, node: Node, inputs: list[Any]) -> Sequence[Any]:

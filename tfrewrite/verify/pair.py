@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.engine.graph import Graph
-from tfrewrite.engine.sandbox import Result, Runner, Sample, Sandbox, draws_random_numbers, on_cpu, read_variable
+from tfrewrite.engine.sandbox import Arrays, Result, Runner, Sandbox, draws_random_numbers, on_cpu, read_variable
 from tfrewrite.report.errors import NoGradient, gist, own_work
 from tfrewrite.verify import bounded, compare, derived, samples
 from tfrewrite.verify.compare import Disagreement, Tolerance
@@ -27,7 +27,7 @@ _LEEWAY = 10
 _MOST_STEPS = 400 * bounded.STEPS
 
 #: What an original has given, by the id of the sample.
-Known = dict[int, tuple[Sample, Result | Exception]]
+Known = dict[int, tuple[Arrays, Result | Exception]]
 
 
 class Pair:
@@ -50,31 +50,31 @@ class Pair:
         self._bounded: dict[Graph, Any] = {}
         self._limits: dict[Graph, float] = {}
 
-    def expected(self, sample: Sample) -> Result | Exception:
+    def expected(self, sample: Arrays) -> Result | Exception:
         """The original's result, or what it raised: then the sample is not a valid input."""
         if id(sample) not in self._expected:
             self._expected[id(sample)] = sample, self._run(self.original, sample, isinstance(sample, MadeUp))
         return self._expected[id(sample)][1]
 
-    def attempt(self, sample: Sample) -> Result | Exception:
+    def attempt(self, sample: Arrays) -> Result | Exception:
         """The new graph's result or what it raised, within the budget."""
         return self._run(self.new, sample, True)
 
-    def valid(self, candidates: Iterable[Sample]) -> list[Sample]:
+    def valid(self, candidates: Iterable[Arrays]) -> list[Arrays]:
         return [sample for sample in candidates if isinstance(self.expected(sample), Result)]
 
-    def seeded_samples(self) -> list[Sample]:
+    def seeded_samples(self) -> list[Arrays]:
         """Those on which the original runs; of these, if there are any, the ones that give no NaN."""
         valid = next(filter(None, map(self.valid, samples.from_signature(self.original.specs))), [])
         return [sample for sample in valid if not self._gives_nan(sample)] or valid
 
-    def on_cpu(self, sample: Sample) -> float:
+    def on_cpu(self, sample: Arrays) -> float:
         result = self._run(self.new, sample, isinstance(sample, MadeUp) and bounded.calls_python(self.original))
         if isinstance(result, Exception):
             raise Disagreement(f"it fails where the original runs: {gist(result)}")
         return self.error(result, sample)
 
-    def same_distribution(self, sample: Sample, on_target: Runner | None = None) -> None:
+    def same_distribution(self, sample: Arrays, on_target: Runner | None = None) -> None:
         """For a replacement that draws other random numbers than the original."""
         old, new = Sandbox(self.original).runner(), on_target or Sandbox(self.new).runner()
         try:
@@ -88,7 +88,7 @@ class Pair:
                     compare.same_form(x, olds[0])
             compare.same_distribution(news, olds)
 
-    def error(self, result: Result, sample: Sample, *, with_state: bool = True) -> float:
+    def error(self, result: Result, sample: Arrays, *, with_state: bool = True) -> float:
         """The largest relative error of a result for this sample. Raises `Disagreement`."""
         expected = self.expected(sample)
         assert isinstance(expected, Result)
@@ -121,14 +121,14 @@ class Pair:
         pair.elementwise = self.elementwise
         return pair if original.outputs else None
 
-    def _gives_nan(self, sample: Sample) -> bool:
+    def _gives_nan(self, sample: Arrays) -> bool:
         expected = self.expected(sample)
         return isinstance(expected, Result) and any(
             compare.is_inexact(y) and np.isnan(y).any() for y in expected.outputs
         )
 
     def _largest_error(
-        self, new: list[np.ndarray], old: list[np.ndarray], exact: Sequence[np.ndarray | None], sample: Sample
+        self, new: list[np.ndarray], old: list[np.ndarray], exact: Sequence[np.ndarray | None], sample: Arrays
     ) -> float:
         errors = [0.0]
         levels = () if self._gradients else self.tolerance.levels
@@ -144,7 +144,7 @@ class Pair:
                 raise Disagreement(f"{at}{disagreement}", disagreement.position) from None
         return max(errors)
 
-    def _scale(self, output: np.ndarray, outputs: list[np.ndarray], sample: Sample) -> float | np.ndarray:
+    def _scale(self, output: np.ndarray, outputs: list[np.ndarray], sample: Arrays) -> float | np.ndarray:
         floats = [x for x in sample if compare.is_inexact(x)]
         if self.elementwise and floats and all(x.shape in (output.shape, ()) for x in floats):
             # Beside a zero crossing the error is absolute, but a tiny input must still give its tiny output.
@@ -161,13 +161,13 @@ class Pair:
             state = [result.state[k] if k in result.state else np.asarray(read_variable(handles[k])) for k in keys]
         return result.outputs + state
 
-    def _exact(self, sample: Sample) -> Result | None:
+    def _exact(self, sample: Arrays) -> Result | None:
         # Not every op takes the wider tensors that it is then given. Without this run, nothing excuses a difference.
         with own_work("A run in float64"), contextlib.suppress(*_FAILURES, TypeError, ValueError):
             return self._runner(self.original, derived.InDouble)(sample)
         return None
 
-    def _run(self, graph: Graph, sample: Sample, within_budget: bool) -> Result | Exception:
+    def _run(self, graph: Graph, sample: Arrays, within_budget: bool) -> Result | Exception:
         self.budget.start(self._limits.get(graph, bounded.STEPS))
         if misfit := _misfit(graph, sample):
             return ValueError(misfit)
@@ -213,7 +213,7 @@ def with_nans_of(expected: Result | Exception, result: Result) -> Result:
     return Result(outputs + result.outputs[len(outputs) :], result.state)
 
 
-def _outcome(run: Runner, sample: Sample) -> Result | Exception:
+def _outcome(run: Runner, sample: Arrays) -> Result | Exception:
     with own_work("Running a check"):
         try:
             return run(sample)
@@ -221,7 +221,7 @@ def _outcome(run: Runner, sample: Sample) -> Result | Exception:
             return error
 
 
-def _misfit(graph: Graph, sample: Sample) -> str | None:
+def _misfit(graph: Graph, sample: Arrays) -> str | None:
     if len(sample) != len(graph.inputs):
         return f"it takes {len(graph.inputs)} inputs, not {len(sample)}"
     for i, (value, x) in enumerate(zip(graph.inputs, sample)):

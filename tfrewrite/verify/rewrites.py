@@ -13,7 +13,7 @@ from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Rewrite
 from tfrewrite.engine.reading import trace
 from tfrewrite.engine.runtime import draws
-from tfrewrite.engine.sandbox import Harmless, Result, Sample, draws_random_numbers, why_not_runnable
+from tfrewrite.engine.sandbox import Arrays, Harmless, Result, draws_random_numbers, why_not_runnable
 from tfrewrite.report.notes import Caution
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.verify import bounded, coverage, samples, variations, wider
@@ -39,7 +39,7 @@ class Measurement:
 class FailsOnTarget(Disagreement):
     """The graph is right on the CPU, and fails or differs in the target's runtime."""
 
-    def __init__(self, message: str, graph: Graph, sample: Sample, refusal: TargetError | None = None) -> None:
+    def __init__(self, message: str, graph: Graph, sample: Arrays, refusal: TargetError | None = None) -> None:
         super().__init__(message)
         self.graph, self.sample = graph, sample
         #: None if it ran, and gave other numbers.
@@ -47,7 +47,7 @@ class FailsOnTarget(Disagreement):
 
 
 def check(
-    rewrite: Rewrite, real: Sequence[Sample], target: Target, rtol: float | None, atol: float | None
+    rewrite: Rewrite, real: Sequence[Arrays], target: Target, rtol: float | None, atol: float | None
 ) -> Measurement | None:
     """None if no check could run. Raises `Disagreement`."""
     original, new = rewrite.original, rewrite.graph
@@ -76,7 +76,7 @@ def check(
     return Measurement(max(errors), tolerance, **_wider(rewrite, pair, chosen, target))
 
 
-def _same_distribution_on_target(pair: Pair, sample: Sample, target: Target) -> None:
+def _same_distribution_on_target(pair: Pair, sample: Arrays, target: Target) -> None:
     try:
         if (run := target.runner(pair.new)) is not None:
             pair.same_distribution(sample, run)
@@ -86,7 +86,7 @@ def _same_distribution_on_target(pair: Pair, sample: Sample, target: Target) -> 
         raise Disagreement(f"in {target.runtime}, {disagreement}") from None
 
 
-def gradient_errors(pair: Pair, chosen: Sequence[Sample]) -> list[float]:
+def gradient_errors(pair: Pair, chosen: Sequence[Arrays]) -> list[float]:
     try:
         gradients = pair.of_gradients
         return [gradients.on_cpu(sample) for sample in gradients.valid(chosen)] if gradients else []
@@ -96,12 +96,12 @@ def gradient_errors(pair: Pair, chosen: Sequence[Sample]) -> list[float]:
 
 def errors_on_target(
     pair: Pair,
-    chosen: Sequence[Sample],
+    chosen: Sequence[Arrays],
     target: Target,
     *,
     graph: Graph | None = None,
     values: bool = True,
-    examples: Sequence[Sample] = (),
+    examples: Sequence[Arrays] = (),
 ) -> list[float] | None:
     """Runs the pair's new graph, or `graph`, on the target. None where no runtime is here. Raises `FailsOnTarget`.
 
@@ -128,7 +128,7 @@ def errors_on_target(
         raise FailsOnTarget(f"in {target.runtime}, {disagreement}", graph, sample) from None
 
 
-def _wider(rewrite: Rewrite, pair: Pair, checked: Sequence[Sample], target: Target) -> dict[str, Any]:
+def _wider(rewrite: Rewrite, pair: Pair, checked: Sequence[Arrays], target: Target) -> dict[str, Any]:
     """Other kinds of input. Raises `Disagreement` for a wrong answer on the CPU, and tells of any other difference."""
     sample, callback, random = checked[0], bounded.calls_python(pair.original), draws_random_numbers(pair.new)
     if bounded.differentiates_python(pair.original):
@@ -153,11 +153,11 @@ def _wider(rewrite: Rewrite, pair: Pair, checked: Sequence[Sample], target: Targ
     return {"differences": tuple(differences), "notes": (*notes, *comparison.unverified), "graph": pair.new}
 
 
-def _changes_integers(varied: Sample, sample: Sample) -> bool:
+def _changes_integers(varied: Arrays, sample: Arrays) -> bool:
     return any(not is_inexact(old) and not np.array_equal(new, old) for new, old in zip(varied, sample))
 
 
-def _edge_cases(pair: Pair, sample: Sample) -> list[Sample]:
+def _edge_cases(pair: Pair, sample: Arrays) -> list[Arrays]:
     if bounded.calls_python(pair.original):
         return [samples.nearby(sample), *samples.rescaled(sample, _CALLBACK_FACTORS)]
     pair.elementwise = _is_elementwise(pair, sample)
@@ -166,7 +166,7 @@ def _edge_cases(pair: Pair, sample: Sample) -> list[Sample]:
     return samples.rescaled(sample, _FACTORS)
 
 
-def _is_elementwise(pair: Pair, sample: Sample) -> bool:
+def _is_elementwise(pair: Pair, sample: Arrays) -> bool:
     """Whether each output value depends on the inputs at its own position alone, found by trying."""
     before = pair.expected(sample)
     assert isinstance(before, Result)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.engine.sandbox import Sample
+from tfrewrite.engine.sandbox import Arrays
 from tfrewrite.verify.compare import is_inexact
 
 # The first open dimension of a tensor, and the others. Larger ones are for models that halve a size many times.
@@ -20,7 +20,7 @@ class MadeUp(list[np.ndarray]):
     """A sample that the user didn't give, so that their code need not end on it."""
 
 
-def from_signature(specs: Sequence[tf.TensorSpec]) -> Iterator[list[Sample]]:
+def from_signature(specs: Sequence[tf.TensorSpec]) -> Iterator[list[Arrays]]:
     """Sets of samples, each with other sizes for the open dimensions. The caller takes the first that is valid."""
     closed = all(spec.shape.is_fully_defined() for spec in specs)
     for (first, rest), any_shape in list(zip(_OPEN_SIZES, _SHAPES_FOR_UNKNOWN_RANK))[: 1 if closed else None]:
@@ -38,13 +38,13 @@ def from_signature(specs: Sequence[tf.TensorSpec]) -> Iterator[list[Sample]]:
         ]
 
 
-def nearby(sample: Sample) -> Sample:
+def nearby(sample: Arrays) -> Arrays:
     """Other values that are valid wherever the sample is, so that an answer baked in from the sample shows."""
     with np.errstate(all="ignore"):
         return MadeUp(_like(x, x * (0.97 + 0.02 * np.cos(1009.0 * np.abs(x)))) if is_measured(x) else x for x in sample)
 
 
-def resized(sample: Sample, specs: Sequence[tf.TensorSpec]) -> Sample | None:
+def resized(sample: Arrays, specs: Sequence[tf.TensorSpec]) -> Arrays | None:
     """The sample with one more row in each open first dimension, or None if there is none."""
     grown = [
         np.concatenate([x, x[:1]]) if x.ndim and (spec.shape.rank is None or spec.shape[0] is None) else x
@@ -53,7 +53,7 @@ def resized(sample: Sample, specs: Sequence[tf.TensorSpec]) -> Sample | None:
     return None if all(new is old for new, old in zip(grown, sample)) else MadeUp(grown)
 
 
-def rescaled(sample: Sample, factors: Sequence[float]) -> list[Sample]:
+def rescaled(sample: Arrays, factors: Sequence[float]) -> list[Arrays]:
     """Labels and counts, which are whole numbers, keep their values."""
     if not any(map(is_measured, sample)):
         return []
@@ -62,13 +62,13 @@ def rescaled(sample: Sample, factors: Sequence[float]) -> list[Sample]:
     return [MadeUp(new) for new in scaled if all(np.isfinite(x).all() for x, old in zip(new, sample) if x is not old)]
 
 
-def shuffled(sample: Sample, size: int) -> tuple[Sample, np.ndarray]:
+def shuffled(sample: Arrays, size: int) -> tuple[Arrays, np.ndarray]:
     """The sample with every array of this size in one new order, and that order."""
     order = np.roll(np.random.default_rng(1).permutation(size), 1) if size > 2 else np.arange(size)[::-1]
     return [x.ravel()[order].reshape(x.shape) if x.size == size else x for x in sample], order
 
 
-def sweep(sample: Sample, specs: Sequence[tf.TensorSpec]) -> list[Sample]:
+def sweep(sample: Arrays, specs: Sequence[tf.TensorSpec]) -> list[Arrays]:
     """For an elementwise op: zeros, NaN, infinities, and sizes from 1e-30 to 1e38 in each float input."""
     sizes = np.concatenate(
         [10.0 ** np.arange(-30, 39, 4), [0.3, 0.5, 0.9, 1, 1.5, 2.5, 4, 7, 12, 21, 50, 88, 89, 200, 1e4]]
@@ -77,7 +77,7 @@ def sweep(sample: Sample, specs: Sequence[tf.TensorSpec]) -> list[Sample]:
     values = np.random.default_rng(2).permutation(values)
     if len(sample) == 1 and specs[0].shape.rank in (None, 1) and not specs[0].shape.is_fully_defined():
         sample = [np.resize(sample[0], values.size)]
-    swept: list[Sample] = []
+    swept: list[Arrays] = []
     for i, x in enumerate(sample):
         if x.size and is_inexact(x) and x.dtype.kind != "c":
             for start in range(0, values.size, x.size)[:_MAX_SWEEP_RUNS]:

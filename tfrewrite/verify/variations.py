@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfrewrite import _tf
 from tfrewrite.engine.dependence import dependents
 from tfrewrite.engine.graph import Graph, Node, Value
-from tfrewrite.engine.sandbox import Sample
+from tfrewrite.engine.sandbox import Arrays
 from tfrewrite.verify import kernels
 from tfrewrite.verify.compare import is_inexact, largest_size
 from tfrewrite.verify.samples import MadeUp, is_measured
@@ -23,7 +23,7 @@ _MAX_BROADCAST_INPUTS = 3
 class Variation:
     #: Completes "on ...".
     name: str
-    sample: Sample
+    sample: Arrays
     #: Whether right answers are owed here. Ties, NaN and the like have none that all kernels agree on.
     ordinary: bool = False
     resized: bool = False
@@ -41,7 +41,7 @@ def all_finite(arrays: Sequence[np.ndarray]) -> bool:
     return all(np.isfinite(x).all() for x in arrays if is_inexact(x))
 
 
-def of_values(sample: Sample, original: Graph, new: Graph, *, one_op: bool) -> list[Variation]:
+def of_values(sample: Arrays, original: Graph, new: Graph, *, one_op: bool) -> list[Variation]:
     """At the sample's own shapes, which cost no compilation. No value but a limit is much larger than the sample's."""
     random = np.random.default_rng(3)
     floats = {i for i, x in enumerate(sample) if is_inexact(x)}
@@ -73,7 +73,7 @@ def of_values(sample: Sample, original: Graph, new: Graph, *, one_op: bool) -> l
     return found
 
 
-def of_sizes(sample: Sample, graph: Graph, new: Graph, *, one_op: bool) -> list[Variation]:
+def of_sizes(sample: Arrays, graph: Graph, new: Graph, *, one_op: bool) -> list[Variation]:
     """Other sizes for the dynamic dimensions."""
     dynamic = [_dynamic_axes(value, x) for value, x in zip(graph.inputs, sample)]
     batched = [i for i, axes in enumerate(dynamic) if 0 in axes]
@@ -97,7 +97,7 @@ def of_sizes(sample: Sample, graph: Graph, new: Graph, *, one_op: bool) -> list[
     return [variation for variation in found.values() if takes_empty or not variation.empty]
 
 
-def with_batch(sample: Sample, graph: Graph, size: int) -> MadeUp:
+def with_batch(sample: Arrays, graph: Graph, size: int) -> MadeUp:
     dynamic = (0 in _dynamic_axes(value, x) and x.size for value, x in zip(graph.inputs, sample))
     return MadeUp(resized(x, {0: size}) if batched else x for x, batched in zip(sample, dynamic))
 
@@ -222,7 +222,7 @@ def _limits(array: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return np.resize(random.permutation(values), array.shape)
 
 
-def towards_branches(sample: Sample, graph: Graph) -> Iterator[Variation]:
+def towards_branches(sample: Arrays, graph: Graph) -> Iterator[Variation]:
     """Many cheap guesses at inputs that pass other tests, some made from the constants that `graph` compares with."""
     constants = _compared_constants(graph)
     numeric = [i for i, x in enumerate(sample) if x.size and (x.dtype.kind in "iub" or is_inexact(x))]

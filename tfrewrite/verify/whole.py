@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tfrewrite.engine.sandbox import Sample, draws_random_numbers, on_cpu
+from tfrewrite.engine.sandbox import Arrays, draws_random_numbers, on_cpu
 from tfrewrite.report.errors import Error, gist
 from tfrewrite.report.notes import Unverified
 from tfrewrite.targets.base import Target
@@ -28,7 +28,7 @@ class Passed:
             self.error = max(self.error or 0.0, *errors)
 
 
-def choose_samples(pair: Pair, examples: Sequence[Sample]) -> list[Sample]:
+def choose_samples(pair: Pair, examples: Sequence[Arrays]) -> list[Arrays]:
     """The user's examples and others like them; without examples, seeded samples on which the original runs."""
     for example in examples:
         failure = pair.expected(example)
@@ -43,10 +43,10 @@ def choose_samples(pair: Pair, examples: Sequence[Sample]) -> list[Sample]:
 
 def check_values(
     pair: Pair,
-    chosen: Sequence[Sample],
+    chosen: Sequence[Arrays],
     target: Target,
     passed: Passed,
-    examples: Sequence[Sample],
+    examples: Sequence[Arrays],
     *,
     same_draws: bool,
 ) -> None:
@@ -68,7 +68,7 @@ def check_values(
             )
 
 
-def check_wider(pair: Pair, sample: Sample, target: Target) -> wider.Comparison:
+def check_wider(pair: Pair, sample: Arrays, target: Target) -> wider.Comparison:
     """Other kinds of input. Two random streams have nothing to compare."""
     comparison, changed = wider.Comparison(pair, target), pair.new is not pair.original
     if draws_random_numbers(pair.new) or bounded.differentiates_python(pair.original):
@@ -84,7 +84,7 @@ def check_wider(pair: Pair, sample: Sample, target: Target) -> wider.Comparison:
     return comparison
 
 
-def check_runs(pair: Pair, chosen: Sequence[Sample], target: Target, passed: Passed, name: str) -> None:
+def check_runs(pair: Pair, chosen: Sequence[Arrays], target: Target, passed: Passed, name: str) -> None:
     if errors_on_target(pair, chosen[:1], target, values=False) is not None:
         passed.add(f"a run of {name} in {target.runtime}", [])
     else:
@@ -95,14 +95,14 @@ def _not_run(name: str, target: Target) -> Unverified:
     return Unverified(f"{name} is unverified in {target.runtime}, which can't run it here")
 
 
-def check_gradients(pair: Pair, chosen: Sequence[Sample], passed: Passed) -> None:
+def check_gradients(pair: Pair, chosen: Sequence[Arrays], passed: Passed) -> None:
     """Raises `Disagreement`."""
     if pair.new is not pair.original and (errors := gradient_errors(pair, chosen)):
         passed.add("gradients on the CPU", errors)
 
 
 def check_gradients_on_target(
-    pair: Pair, chosen: Sequence[Sample], target: Target, passed: Passed
+    pair: Pair, chosen: Sequence[Arrays], target: Target, passed: Passed
 ) -> FailsOnTarget | None:
     """Returns the failure, because it is not always an error."""
     gradients = pair.of_gradients

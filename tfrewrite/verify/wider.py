@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfrewrite.engine.sandbox import Result, Runner, Sample, draws_random_numbers
+from tfrewrite.engine.sandbox import Arrays, Result, Runner, draws_random_numbers
 from tfrewrite.report.errors import gist
 from tfrewrite.report.notes import Caution, Unverified
 from tfrewrite.targets.base import NoRuntime, Target, TargetError
@@ -61,7 +61,7 @@ class Comparison:
         self.random = draws_random_numbers(pair.new)
         self.differences: list[Difference] = []
         #: The samples on which both ran.
-        self.compared: list[Sample] = []
+        self.compared: list[Arrays] = []
         self.unverified: list[str] = []
 
     def add(self, variation: Variation, *, on_target: bool = True) -> None:
@@ -153,7 +153,7 @@ def _is_noise_around_zero(pair: Pair, variation: Variation, result: Result) -> b
     )
 
 
-def _is_rounding(pair: Pair, sample: Sample, result: Result) -> bool:
+def _is_rounding(pair: Pair, sample: Arrays, result: Result) -> bool:
     """Whether the original is as far from itself when its inputs move by a rounding error, or the two round apart."""
     for direction in (1.0, -1.0, None):
         moved = MadeUp(_moved(x, pair.tolerance.rtol * _ROUNDING, direction) for x in sample)

@@ -60,9 +60,9 @@ def freeze(source: Any, folder: str, steps: int | None, overwrite: bool, session
     if digests:
         if not _starts_with(dataset, digests):
             raise Error(f"The batches read back from {folder} are not those that were written.")
-        session.ledger.checked(["the first batches, read back"])
-    session.ledger.fixed("PyFunc", manifest["source"], "freeze", NO_PYTHON, Measurement(0.0, 0.0) if digests else None)
-    session.ledger.note(*([_WARNINGS[manifest["passes"]]] if manifest["passes"] in _WARNINGS else []))
+        session.record_checks(["the first batches, read back"])
+    session.record_fix("PyFunc", manifest["source"], "freeze", NO_PYTHON, Measurement(0.0, 0.0) if digests else None)
+    session.note(*([_WARNINGS[manifest["passes"]]] if manifest["passes"] in _WARNINGS else []))
     return dataset
 
 

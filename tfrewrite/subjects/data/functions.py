@@ -13,12 +13,12 @@ import tensorflow as tf
 
 from tfrewrite import _tf
 from tfrewrite._tf import data as internals
-from tfrewrite.driver.ledger import Ledger
-from tfrewrite.driver.session import Program, Session
+from tfrewrite.driver.program import Program
+from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.replay import Replay, emit
 from tfrewrite.engine.runtime import draws
-from tfrewrite.engine.sandbox import Sample, Sandbox, as_array, draws_random_numbers
+from tfrewrite.engine.sandbox import Arrays, Sandbox, as_array, draws_random_numbers
 from tfrewrite.extend.arrays import host
 from tfrewrite.extend.data import Translated
 from tfrewrite.lift import hosting
@@ -47,11 +47,11 @@ def traced(session: Session, function: Any, old_input: tf.data.Dataset, new_inpu
     return graph
 
 
-def mend_nested(session: Session, graph: Graph, examples: Sequence[Sample], name: str) -> Graph:
-    """Also mends the datasets that the function makes, as an `interleave`'s does. Records all in the ledger."""
+def mend_nested(session: Session, graph: Graph, examples: Sequence[Arrays], name: str) -> Graph:
+    """Also mends the datasets that the function makes, as an `interleave`'s does. Records all in the session."""
     if _calls_python(graph):
-        graph, ledger = _mend(session, graph, examples, name)
-        session.ledger.absorb(ledger)
+        graph, inner = _mend(session, graph, examples, name)
+        session.include(inner)
     tried = set()
     while node := next((n for n in graph.walk() if n.origin not in tried and _inner_callbacks(n)), None):
         tried.add(node.origin)
@@ -59,7 +59,7 @@ def mend_nested(session: Session, graph: Graph, examples: Sequence[Sample], name
             graph = _mend_inner(session, graph, node, examples, name)
         else:
             reason = f"{NO_PYTHON}; callbacks in a nested {node.type} are not translated"
-            session.ledger.unsupported(min(_inner_callbacks(node)), node.origin.location, reason, FREEZE)
+            session.refuse(min(_inner_callbacks(node)), node.origin.location, reason, FREEZE)
     return graph
 
 
@@ -73,16 +73,16 @@ def translate(session: Session, function: Callable[[np.ndarray], Any], examples:
         return np.asarray(function(array.copy()), dtype)
 
     original = session.trace(lambda x: tf.numpy_function(on_a_copy, [x], spec.dtype), [spec])
-    graph, ledger = _mend(session, original, [[example] for example in examples], name)
-    report = ledger.report()
+    graph, inner = _mend(session, original, [[example] for example in examples], name)
+    report = inner.report()
     reasons = "; ".join(f.reason.removeprefix(f"{NO_PYTHON}; ") for f in report.findings if f.status != FIXED)
     if reasons:
-        failure = Disagreement if isinstance(ledger.error(), MismatchError) else Decline
+        failure = Disagreement if isinstance(inner.error(), MismatchError) else Decline
         raise failure(f"{name} can't be translated: {reasons}")
     for finding in report.findings:
         measurement = None if finding.tolerance is None else Measurement(finding.max_error, finding.tolerance)
-        session.ledger.fixed(finding.op, name, finding.rule or "", finding.reason, measurement)
-        session.ledger.note(*(type(note)(note.replace(finding.location, name)) for note in ledger.notes))
+        session.record_fix(finding.op, name, finding.rule or "", finding.reason, measurement)
+        session.note(*(type(note)(note.replace(finding.location, name)) for note in inner.notes))
     ops = frozenset(node.type for node in graph.walk())
 
     def translated(x: tf.Tensor, number: tf.Tensor | None = None) -> tf.Tensor:
@@ -93,8 +93,8 @@ def translate(session: Session, function: Callable[[np.ndarray], Any], examples:
     return Translated(translated, ops, draws_random_numbers(graph))
 
 
-def _mend(session: Session, graph: Graph, examples: Sequence[Sample], name: str) -> tuple[Graph, Ledger]:
-    """The best graph to be had, and the record of how it was made."""
+def _mend(session: Session, graph: Graph, examples: Sequence[Arrays], name: str) -> tuple[Graph, Session]:
+    """The best graph to be had, and the session that made it."""
     evidence = hosting.Evidence(functools.cache(functools.partial(_arguments_of, graph, examples)))
     inner = Session(
         Host(levels=evidence.levels),
@@ -117,17 +117,17 @@ def _mend(session: Session, graph: Graph, examples: Sequence[Sample], name: str)
     with contextlib.suppress(UnsupportedError, MismatchError), host(), hosting.shown(evidence):
         inner.retry_until_verified(attempt)
     for what, levels in evidence.inexact.items():
-        inner.ledger.note(f"{name}: for {what}, pixels may differ by {levels} of 255 levels")
-    return graphs[-1], inner.ledger
+        inner.note(f"{name}: for {what}, pixels may differ by {levels} of 255 levels")
+    return graphs[-1], inner
 
 
-def _arguments_of(graph: Graph, examples: Sequence[Sample], token: str) -> list[Sample]:
+def _arguments_of(graph: Graph, examples: Sequence[Arrays], token: str) -> list[Arrays]:
     """What the callback with this token is given for each example, as far as that can be had without Python."""
     node = next((node for node in graph.nodes if node.type in CALLBACKS and node.attrs["token"] == token), None)
     before = None if node is None else graph.only(node.inputs)
     if before is None or _calls_python(before):
         return []
-    found, run = list[Sample](), Sandbox(before).runner()
+    found, run = list[Arrays](), Sandbox(before).runner()
     for example in examples:
         with contextlib.suppress(tf.errors.OpError):
             found.append(run(example).outputs)
@@ -144,7 +144,7 @@ def _inner_callbacks(node: Node) -> set[str]:
     return {op for name in names for op in probe.callbacks_in(_tf.function_graph(node.op, name).as_graph_def())}
 
 
-def _mend_inner(session: Session, graph: Graph, node: Node, examples: Sequence[Sample], name: str) -> Graph:
+def _mend_inner(session: Session, graph: Graph, node: Node, examples: Sequence[Arrays], name: str) -> Graph:
     (attribute,) = (key for key, value in node.raw_attrs.items() if value.func.name)
     function_name = node.raw_attrs[attribute].func.name
     others = node.inputs[1 : 1 + len(node.attrs["Targuments"])]
@@ -184,7 +184,7 @@ def _mend_inner(session: Session, graph: Graph, node: Node, examples: Sequence[S
     return WithNewFunction().retrace(graph)
 
 
-def _elements_made(source: Graph, element: list[tf.TensorSpec], examples: Sequence[Sample]) -> list[Sample]:
+def _elements_made(source: Graph, element: list[tf.TensorSpec], examples: Sequence[Arrays]) -> list[Arrays]:
     """`source` gives a dataset and then other arguments. Each result is an element, followed by those."""
     unsafe = any(
         node.type in CALLBACKS or node.type.startswith(("CacheDataset", "SnapshotDataset")) or _inner_callbacks(node)
@@ -192,7 +192,7 @@ def _elements_made(source: Graph, element: list[tf.TensorSpec], examples: Sequen
     )
     if unsafe or any(value.dtype in _HANDLES for value in source.outputs[1:]):
         return []
-    found: list[Sample] = []
+    found: list[Arrays] = []
     make = Sandbox(source).function()
     for example in examples[: probe.EXAMPLES // 2]:
         with contextlib.suppress(tf.errors.OpError):

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite._tf import data as internals
-from tfrewrite.engine.sandbox import Sample, as_array
+from tfrewrite.engine.sandbox import Arrays, as_array
 from tfrewrite.targets.host import CALLBACKS
 
 EXAMPLES = 6
@@ -39,16 +39,16 @@ def enclosed_datasets(dataset: tf.data.Dataset) -> list[tf.Tensor]:
     return handles
 
 
-def examples(dataset: tf.data.Dataset) -> list[Sample]:
+def examples(dataset: tf.data.Dataset) -> list[Arrays]:
     """A few elements as flat arrays. The dataset's next epoch stays the one that it would have been."""
     harmless = _harmless(dataset)
     return [] if harmless is None else first_elements(harmless, EXAMPLES)
 
 
-def first_elements(dataset: tf.data.Dataset, count: int) -> list[Sample]:
+def first_elements(dataset: tf.data.Dataset, count: int) -> list[Arrays]:
     if any(spec.dtype in (tf.variant, tf.resource) for spec in internals.flat_specs(dataset.element_spec)):
         return []
-    found: list[Sample] = []
+    found: list[Arrays] = []
     elements = iter(dataset)
     for _ in range(count):
         # A later step may be there to ignore the elements that fail.

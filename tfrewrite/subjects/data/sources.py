@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.driver.session import Options, Session
+from tfrewrite.driver.program import Options
+from tfrewrite.driver.session import Session
 from tfrewrite.engine.registry import Registry
 from tfrewrite.engine.rule import Pipeline, collected_notes
 from tfrewrite.engine.sandbox import on_cpu
@@ -41,7 +42,7 @@ def pipelines_for(source: Any, registry: Registry) -> list[Pipeline]:
 
 
 def convert(source: Any, session: Session, location: str | None = None) -> Conversion | None:
-    """Records what it did in the session's ledger. None if nothing gave a dataset that passed its checks."""
+    """Records what it did in the session. None if nothing gave a dataset that passed its checks."""
     if isinstance(source, zip):
         return _zipped(source, session, location)
     location = location or _location(source)
@@ -57,11 +58,11 @@ def convert(source: Any, session: Session, location: str | None = None) -> Conve
             failures.append(f"rule {pipeline.name} failed its check: {disagreement}")
             mismatch = True
         else:
-            session.ledger.fixed("PyFunc", location, pipeline.name, NO_PYTHON, measurement)
-            session.ledger.note(*(located(note, location) for note in notes))
+            session.record_fix("PyFunc", location, pipeline.name, NO_PYTHON, measurement)
+            session.note(*(located(note, location) for note in notes))
             return conversion
     reason = "; ".join([NO_PYTHON, *(failures or ["its batches come from Python code that has no translation"])])
-    session.ledger.unsupported("PyFunc", location, reason, FREEZE, mismatch=mismatch)
+    session.refuse("PyFunc", location, reason, FREEZE, mismatch=mismatch)
     return None
 
 
@@ -90,7 +91,7 @@ def _zipped(source: zip[Any], session: Session, location: str | None) -> Convers
         return None
     if len({int(part.dataset.cardinality()) for part in parts}) > 1:
         reason = f"{NO_PYTHON}; the zipped iterators differ in length, so they have no common epoch"
-        session.ledger.unsupported("PyFunc", location or "zip", reason, "fix each, and zip the datasets")
+        session.refuse("PyFunc", location or "zip", reason, "fix each, and zip the datasets")
         return None
     endless = all(part.endless for part in parts)
     return Conversion(tf.data.Dataset.zip(tuple(part.dataset for part in parts)), endless=endless)
@@ -115,7 +116,7 @@ def _check(conversion: Conversion, session: Session) -> Measurement | None:
                 worst = measurement
     except tf.errors.OpError as error:
         raise Decline(gist(error)) from None
-    session.ledger.checked(checks)
+    session.record_checks(checks)
     return worst
 
 

@@ -12,6 +12,7 @@ from tfrewrite.driver.session import Session
 from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.runtime import draws
 from tfrewrite.report.errors import Error, gist
+from tfrewrite.report.notes import Unverified
 from tfrewrite.subjects.data import functions, generators, probe, sources
 from tfrewrite.targets.host import NO_PYTHON
 
@@ -86,7 +87,7 @@ class Rebuilder:
         conformed = _conformed(conversion.dataset, dataset.element_spec)
         if not conversion.endless:
             return conformed
-        session.ledger.note(
+        session.note(
             f"from_generator over this {type(source).__name__} never ends, so its replacement repeats too, from the "
             "start of an epoch; for one epoch a pass, fix the iterator itself"
         )
@@ -97,14 +98,14 @@ class Rebuilder:
             try:
                 callbacks = probe.callbacks_in(internals.serialized(handle))
             except tf.errors.OpError as error:
-                self._session.ledger.unverified(f"what {_label(dataset)} holds is unverified: {gist(error)}")
+                self._session.note(Unverified(f"what {_label(dataset)} holds is unverified: {gist(error)}"))
                 continue
             if callbacks:
                 remedy = "fix that dataset first, and build this one from the result"
                 self._refuse(dataset, min(callbacks), "it is in another dataset that this step holds", remedy)
 
     def _refuse(self, dataset: Dataset, op: str, reason: str, remedy: str) -> None:
-        self._session.ledger.unsupported(op, _label(dataset), f"{NO_PYTHON}; {reason}", remedy)
+        self._session.refuse(op, _label(dataset), f"{NO_PYTHON}; {reason}", remedy)
 
 
 def _label(dataset: Dataset) -> str:

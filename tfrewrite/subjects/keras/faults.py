@@ -8,21 +8,22 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfrewrite._keras import layers as keras_layers
+
 REASON = "Keras 3 takes the batch size for the number of steps where that is open"
 
 
 def repaired_call(layer: Any, args: Sequence[Any]) -> Callable[..., Any] | None:
     """What stands in for the layer's `call` on these arguments; None if that is right as it is."""
-    call = getattr(type(layer), "call", None)
-    if getattr(call, "__module__", "") != "keras.src.layers.rnn.time_distributed":
+    if not keras_layers.is_time_distributed(layer):
         return None
     is_open = args and tf.is_tensor(args[0]) and (args[0].shape.rank or 0) > 1 and args[0].shape[1] is None
     return functools.partial(_over_time, layer.layer) if is_open else None
 
 
 def _over_time(layer: Any, inputs: tf.Tensor, training: Any = None, mask: Any = None) -> tf.Tensor:
-    options = {"training": training} if layer._call_has_training_arg else {}
-    given = (inputs, mask) if layer._call_has_mask_arg and mask is not None else (inputs,)
+    options = {"training": training} if keras_layers.call_takes_training(layer) else {}
+    given = (inputs, mask) if keras_layers.call_takes_mask(layer) and mask is not None else (inputs,)
     if training:  # Each step has its own batch statistics.
         step = lambda parts: layer.call(parts[0], **dict(zip(["mask"], parts[1:])), **options)
         return _swapped(tf.vectorized_map(step, tuple(map(_swapped, given))))

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite._keras import layers as keras_layers
+from tfrewrite._keras.library import keras_class_names
 from tfrewrite.engine.graph import Graph
-from tfrewrite.engine.sandbox import Sample
+from tfrewrite.engine.sandbox import Arrays
 from tfrewrite.report.errors import Error
 from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, example_calls
 
@@ -20,7 +22,7 @@ from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, ex
 class Inputs:
     #: The positional arguments of a call, as specs.
     call: Arguments
-    examples: list[Sample] = field(default_factory=list)
+    examples: list[Arrays] = field(default_factory=list)
     #: Whole batches with labels, as `fit` takes them, if the user gave any.
     batches: list[tuple[Any, ...]] = field(default_factory=list)
 
@@ -97,17 +99,16 @@ def _declared(model: Any) -> Any:
         return None
     if not inputs:
         return None
-    structure = getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", None))
-    structure = inputs[0] if structure is None else _plain(structure)
+    is_wired = keras_class_names(model) & {"Functional", "Sequential"}
+    structure = _plain(keras_layers.input_structure(model)) if is_wired else inputs[0]
     return tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype, x.name.partition(":")[0]), structure)
 
 
 def _remembered(layer: Any) -> tuple[Any, ...] | None:
     """The call that built the layer. Keras 3 remembers only shapes, so floats are assumed."""
-    saved = getattr(layer, "_saved_model_arg_spec", None)
-    if saved:
-        return opened(tuple(_plain(saved[0])))
-    shapes = [shape for shape in (getattr(layer, "_build_shapes_dict", None) or {}).values() if shape is not None]
+    if (specs := keras_layers.first_call_specs(layer)) is not None:
+        return opened(tuple(_plain(specs)))
+    shapes = keras_layers.first_call_shapes(layer)
     return opened(tuple(map(_specs_of_shapes, shapes))) if shapes else None
 
 

@@ -5,15 +5,12 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
 from typing import Any
 
 from tfrewrite import registration
-from tfrewrite.subjects.keras.library import is_keras_3
-
-# These record a model's class by `__name__`, where all else in Keras uses the name that it is registered under.
-_RECORD_BARE_NAME = ("model_metadata", "_updated_config")
+from tfrewrite._keras import serialization
+from tfrewrite._keras.library import is_keras_3
 
 
 def metaclass(inherited: type) -> type:
@@ -21,7 +18,7 @@ def metaclass(inherited: type) -> type:
 
     def name(cls: type) -> str:
         frame = inspect.currentframe()
-        if frame and frame.f_back and frame.f_back.f_code.co_name in _RECORD_BARE_NAME:
+        if frame and frame.f_back and frame.f_back.f_code.co_name in serialization.RECORD_BARE_NAME:
             return f"{registration.PACKAGE}>Fixed"
         return str(vars(type)["__name__"].__get__(cls))
 
@@ -30,10 +27,7 @@ def metaclass(inherited: type) -> type:
 
 def deserialized(serialized: dict[str, Any], keras: Any) -> Any:
     """While tf-keras reads a legacy format, it finds a class by one name alone, and its own only among the layers."""
-    if (
-        is_keras_3(keras)
-        or not importlib.import_module("tf_keras.src.saving.serialization_lib").in_tf_saved_model_scope()
-    ):
+    if is_keras_3(keras) or not serialization.reads_a_legacy_format(keras):
         return keras.saving.deserialize_keras_object(serialized)
     name = serialized.get("registered_name") or serialized["class_name"]
     return keras.layers.deserialize({"class_name": name, "config": serialized["config"]}, use_legacy_format=True)

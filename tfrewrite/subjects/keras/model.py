@@ -8,17 +8,22 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfrewrite.driver.session import Export, Program, Session, StartOver
+from tfrewrite._keras import compiling
+from tfrewrite._keras import layers as keras_layers
+from tfrewrite._keras.layers import layers_of
+from tfrewrite._keras.library import is_keras_3, keras_class_names, library_of
+from tfrewrite.driver.program import Export, Fixed, Program
+from tfrewrite.driver.session import Session
 from tfrewrite.engine.equality import same_values
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Outcome
 from tfrewrite.report.errors import Error, gist
+from tfrewrite.report.notes import Caution
 from tfrewrite.subjects.arguments import Arguments, leaf_names
 from tfrewrite.subjects.keras import inputs as keras_inputs
 from tfrewrite.subjects.keras import saving
 from tfrewrite.subjects.keras import training as keras_training
 from tfrewrite.subjects.keras.inputs import Inputs
-from tfrewrite.subjects.keras.library import is_keras_3, keras_class_names, layers_of, library_of
 from tfrewrite.subjects.keras.part import Part, install_parts, mend_owners
 from tfrewrite.subjects.keras.steps import PREDICT, Steps
 from tfrewrite.subjects.keras.twin import Twins
@@ -27,30 +32,28 @@ from tfrewrite.subjects.python_state import leaves
 _PIECES = ("loss", "metrics", "weighted_metrics")
 
 
-def fix(subject: Any, inputs: Any, session: Session) -> Any:
+def fix(subject: Any, inputs: Any, session: Session) -> Fixed:
     keras = library_of(subject)
     is_model = isinstance(subject, keras.Model)
-    if is_model:
-        _note_if_eager(subject, session)
+    ran_eagerly = is_model and _ran_eagerly(subject, session)
     candidates = keras_inputs.candidates(subject, inputs, is_model, session.target.needs_static_shapes)
     if not candidates and not subject.built and (is_model or not _has_no_build(subject)):
         raise _unbuilt(subject)
     if not candidates and is_model:
         raise Error(f"The model {subject.name} doesn't say what inputs it takes. Pass an example as `inputs`.")
     if not candidates:
-        session.deferred = True
-        twin = _Twin(subject, session)
+        twin = _Twin(subject, session, ran_eagerly=False)
         twin.root.mended = twin.root.checks_first_trace = True
-        return twin.finished()
+        return Fixed(twin.finished(), deferred=True)
     as_a_whole = False
 
-    def attempt() -> Any:
+    def attempt() -> Fixed:
         nonlocal as_a_whole
-        twin = _Twin(subject, session)
+        twin = _Twin(subject, session, ran_eagerly=ran_eagerly)
         if not twin.mend(candidates, as_a_whole):
             as_a_whole = True
-            raise StartOver
-        return twin.finished()
+            session.discard_attempt()
+        return Fixed(None if session.discarded else twin.finished(), twin.exports)
 
     return session.retry_until_verified(attempt)
 
@@ -58,26 +61,29 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
 class _Twin:
     """One attempt at the result."""
 
-    def __init__(self, original: Any, session: Session, *, in_place: bool = False) -> None:
+    def __init__(self, original: Any, session: Session, *, ran_eagerly: bool, in_place: bool = False) -> None:
         """`in_place` is for a result that has been compiled again: its layers are twins already."""
         self.original = original
         self.session = session
         self.keras = library_of(original)
+        self.exports: dict[str, Export] = {}
+        self._ran_eagerly = ran_eagerly
         twins = self._twins = Twins()
         self.layer = original if in_place else twins.of(original)
-        self._given = keras_training.compile_arguments(original, self.keras)
+        self._given = compiling.compile_arguments(original)
         self.compiled = dict(self._given) if self._given else None
         pieces = {name: twins.of(self.compiled[name]) for name in _PIECES} if self.compiled else {}
         self._metric_names = _metric_names(original, self._given, pieces) if not is_keras_3(self.keras) else []
         holders = [*twins.all, *(layers_of(original) if in_place else ())]
         for holder in holders:
-            if vars(holder).get("_dynamic"):  # tf-keras would run the whole model eagerly for this layer's sake.
-                vars(holder)["_dynamic"] = False
-        self.parts = install_parts([twin for twin in holders if not _is_compile_state(twin)], session)
+            keras_layers.stop_being_dynamic(holder)
+        self.parts = install_parts([twin for twin in holders if not compiling.is_compile_state(twin)], session)
         self.root = next(part for part in self.parts if part.holder is self.layer)
         if self.compiled:
             for name, piece in pieces.items():
                 self.compiled[name] = keras_training.map_functions(piece, self._function_part(name == "loss"))
+        for part in self.parts:
+            part.ran_eagerly = ran_eagerly
         self._weights = _count_weights(self.layer)
         self._traced: tuple[Inputs, Graph | None] | None = None
         self._keeps_jit_choice = False
@@ -98,6 +104,8 @@ class _Twin:
             for mode, program in programs.items():
                 if not self._confirm(program, outcomes[mode], inputs, mode, as_a_whole):
                     return False
+                if self.session.discarded:
+                    return True
             self._confirm_open_sizes(programs[False], inputs)
             inputs.examples = inputs.examples or programs[False].samples or []
         self._traced = inputs, forward
@@ -115,8 +123,8 @@ class _Twin:
 
         def recompile(model: Any, jit_was_chosen: bool) -> None:
             if traced is not None and session.trains():
-                _note_if_eager(model, session)
-                again = _Twin(model, session, in_place=True)
+                ran_eagerly = _ran_eagerly(model, session) or self._ran_eagerly
+                again = _Twin(model, session, ran_eagerly=ran_eagerly, in_place=True)
                 again._keeps_jit_choice = jit_was_chosen
                 try:
                     session.retry_until_verified(lambda: again._steps(*traced).mend_training())
@@ -127,7 +135,8 @@ class _Twin:
         return self.layer
 
     def _steps(self, inputs: Inputs, forward: Graph | None) -> Steps:
-        return Steps(self.original, self.layer, self.parts, self.session, inputs, forward, self._given, self._compile)
+        compiled = self._given, self._compile, self._ran_eagerly
+        return Steps(self.original, self.layer, self.parts, self.session, inputs, forward, *compiled)
 
     def _tidy(self) -> None:
         for part in self.parts:
@@ -152,12 +161,12 @@ class _Twin:
     def _compile(self) -> None:
         assert self.compiled is not None
         for metric, name in self._metric_names:
-            vars(metric)["_name"] = name
+            keras_layers.rename(metric, name)
         # Neither Keras can put the step of several replicas into one XLA program.
         one_replica = self.layer.distribute_strategy.num_replicas_in_sync == 1
         wanted = self.session.target.compiles_models and self.session.trains() and not self._keeps_jit_choice
         if wanted and not one_replica:
-            self.session.ledger.note("jit_compile stays off, because Keras can't use it with several replicas")
+            self.session.note("jit_compile stays off, because Keras can't use it with several replicas")
         jit_compile = (wanted and one_replica) or self.compiled["jit_compile"]
         keras_training.compile_twin(self.layer, self.keras, {**self.compiled, "jit_compile": jit_compile})
 
@@ -177,13 +186,13 @@ class _Twin:
 
     def _forward(self, inputs: Inputs, *, training: bool) -> Graph:
         """In training, the losses that layers add are outputs too."""
-        takes_training = not is_keras_3(self.keras) or self.layer._call_has_training_arg or self.layer._layers
+        takes_training = keras_layers.passes_training_on(self.layer)
 
         def forward(*tensors: tf.Tensor) -> Any:
             outputs = self.layer(*inputs.call.filled(tensors), **({"training": training} if takes_training else {}))
             return (outputs, list(self.layer.losses)) if training else outputs
 
-        graph = keras_training.trace(self.layer, forward, inputs.call.specs, self.session)
+        graph = keras_training.trace(self.layer, forward, inputs.call.specs, self.session, self._ran_eagerly)
         if _count_weights(self.layer) != self._weights:
             raise _unbuilt(self.original)
         return graph
@@ -211,17 +220,17 @@ class _Twin:
             return False
         for node, rejection in left.items():
             remedy = "move the op into a layer's `call`"
-            self.session.ledger.unsupported(node.origin.op.type, node.origin.location, rejection.reason, remedy)
+            self.session.refuse(node.origin.op.type, node.origin.location, rejection.reason, remedy)
         if not left:
             self.session.confirm(program, outcome, result)
             if not training:
-                self.session.exports["serving_default"] = Export(program, result, *self._names(inputs, result))
+                self.exports["serving_default"] = Export(program, result, *self._names(inputs, result))
         return True
 
     def _confirm_open_sizes(self, program: Program, inputs: Inputs) -> None:
         """The original's trace is the reference, and a layer may take another path where a size is open."""
         has_open_sizes = any(None in list(spec.shape)[1:] for spec in inputs.call.specs if spec.shape.rank)
-        if has_open_sizes and program.samples and self.session.ledger.error() is None:
+        if has_open_sizes and program.samples and self.session.error() is None:
             closed = Inputs(Arguments(inputs.call.filled([tf.constant(x) for x in program.samples[0]])))
             with contextlib.suppress(ValueError, TypeError):  # Some layers are written for open sizes only.
                 self.session.confirm_generality(program, self._forward(closed, training=False))
@@ -233,22 +242,17 @@ class _Twin:
         return leaf_names(inputs.call.filled(inputs.call.inputs), "input"), declared if named_by_layers else outputs
 
 
-def _note_if_eager(model: Any, session: Session) -> None:
+def _ran_eagerly(model: Any, session: Session) -> bool:
     if model.run_eagerly:
-        session.ran_eagerly = True
-        session.ledger.caution("run_eagerly is now off, so its Python code runs once, when traced, not at every step")
+        session.note(Caution("run_eagerly is now off, so its Python code runs once, when traced, not at every step"))
+    return bool(model.run_eagerly)
 
 
 def _metric_names(original: Any, given: dict[str, Any] | None, twins: dict[str, Any]) -> list[tuple[Any, str]]:
     """Each tf-keras metric's twin, with the name that the user gave it."""
-    names = keras_training.names_as_given(original)
+    names = compiling.metric_names_as_given(original)
     pairs = [pair for key in twins if given for pair in zip(leaves(given[key]), leaves(twins[key]))]
     return [(twin, names.get(id(own), own.name)) for own, twin in pairs if "Metric" in keras_class_names(own)]
-
-
-def _is_compile_state(twin: Any) -> bool:
-    """What `compile` made, and will make again."""
-    return type(twin).__name__ in ("CompileLoss", "CompileMetrics", "MetricsList", "MetricsDict")
 
 
 def _count_weights(layer: Any) -> int:
@@ -259,7 +263,7 @@ def _count_weights(layer: Any) -> int:
 
 
 def _has_no_build(layer: Any) -> bool:
-    return getattr(type(layer).build, "_is_default", False) and len(layers_of(layer)) == 1
+    return keras_layers.has_default_build(layer) and len(layers_of(layer)) == 1
 
 
 def _unbuilt(subject: Any) -> Error:

@@ -7,11 +7,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfrewrite.driver.session import Program, Session
+from tfrewrite._keras import compiling
+from tfrewrite._keras.library import is_built_in, is_keras_3
+from tfrewrite.driver.program import Program
+from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Outcome
 from tfrewrite.report.errors import gist
-from tfrewrite.subjects.keras.library import is_built_in, is_keras_3
+from tfrewrite.report.notes import Unverified
 
 # A kernel and a bias stand in for the model's weights, whose update would take as long to trace as the model.
 _SHAPES = ((3, 2), (2,))
@@ -20,13 +23,10 @@ _SHAPES = ((3, 2), (2,))
 def check_update(optimizer: Any, keras: Any, session: Session) -> None:
     """The result shares the optimizer with the original, so what is found here can't be mended."""
     optimizer = getattr(optimizer, "inner_optimizer", optimizer)
-    rate = getattr(optimizer, "_learning_rate", None)
-    own_schedule = callable(rate) and not is_built_in(type(rate))
-    if (
-        optimizer is None
-        or not session.target.capabilities.uses_xla
-        or (is_built_in(type(optimizer)) and not own_schedule)
-    ):
+    if optimizer is None or not session.target.capabilities.uses_xla:
+        return
+    schedule = compiling.schedule_of(optimizer)
+    if is_built_in(type(optimizer)) and (schedule is None or is_built_in(type(schedule))):
         return
     name = f"the update of {type(optimizer).__name__}"
     try:
@@ -34,12 +34,12 @@ def check_update(optimizer: Any, keras: Any, session: Session) -> None:
         with ThreadPoolExecutor(1) as outside_any_scope:
             graph = outside_any_scope.submit(_traced_update, optimizer, keras, session).result()
     except Exception as error:
-        session.ledger.unverified(f"{name} is unverified, because a copy of it can't be traced: {gist(error, 120)}")
+        session.note(Unverified(f"{name} is unverified, because a copy of it can't be traced: {gist(error, 120)}"))
         return
     rejected = session.rejected(graph)
     for node, rejection in rejected.items():
         remedy = "an optimizer is never rewritten: move this into a function, and call what tfrewrite.fix makes of it"
-        session.ledger.unsupported(node.origin.op.type, node.origin.location, rejection.reason, remedy)
+        session.refuse(node.origin.op.type, node.origin.location, rejection.reason, remedy)
     if not rejected:
         session.confirm(Program(graph, training=False, name=name), Outcome(graph), values=False)
 
@@ -61,9 +61,7 @@ def _traced_update(optimizer: Any, keras: Any, session: Session) -> Graph:
 
 def _unbuilt_copy(optimizer: Any) -> Any:
     """The schedule is passed on as it is, because the user's own seldom has a configuration."""
-    rate = getattr(optimizer, "_learning_rate", None)
-    if not callable(rate):
+    schedule = compiling.schedule_of(optimizer)
+    if schedule is None:
         return type(optimizer).from_config(optimizer.get_config())
-    without_schedule = object.__new__(type(optimizer))
-    vars(without_schedule).update(vars(optimizer), _learning_rate=0.001)
-    return type(optimizer).from_config({**without_schedule.get_config(), "learning_rate": rate})
+    return type(optimizer).from_config({**compiling.config_without_schedule(optimizer), "learning_rate": schedule})

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
 import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from tfrewrite.driver.session import Program, Session
+from tfrewrite._keras import layers as keras_layers
+from tfrewrite._keras.layers import layers_of, mask_of
+from tfrewrite._keras.library import is_built_in, keras_class_names
+from tfrewrite.driver.program import Program
+from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.origin import OWNERS
-from tfrewrite.engine.sandbox import Sample
+from tfrewrite.engine.sandbox import Arrays
 from tfrewrite.lift.eager import traceable
+from tfrewrite.report.notes import Unverified
 from tfrewrite.subjects.arguments import Arguments
 from tfrewrite.subjects.function import UNCHECKED_IN_REPLICAS
 from tfrewrite.subjects.keras import faults
-from tfrewrite.subjects.keras.library import is_built_in, keras_class_names, layers_of
 from tfrewrite.subjects.python_state import fingerprint
 
 _MISSING = object()
@@ -46,6 +49,8 @@ class Part:
         self.session = session
         self.trained = trained
         self.mended = False
+        #: Whether its model was compiled with `run_eagerly=True`.
+        self.ran_eagerly = False
         #: Whether it has been compared with its original; and whether that waits for a trace to show its arguments.
         self.checked = self.checks_first_trace = False
         #: The arguments of its first traced call.
@@ -71,7 +76,8 @@ class Part:
         function = types.MethodType(type(holder).result, holder) if rewrap else getattr(holder, attribute)
         part = cls(function, session, holder, trained=trained)
         part._replaced = attribute, previous
-        vars(holder)[attribute] = _as_tf_keras_result(part) if rewrap else part
+        # tf-keras's wrapper must stay outside the mended trace.
+        vars(holder)[attribute] = keras_layers.as_tf_keras_result(part, holder) if rewrap else part
         return part
 
     def uninstall(self) -> None:
@@ -100,11 +106,12 @@ class Part:
         if self.checks_first_trace and not self.checked:
             self._check_first_trace(Arguments((args, kwargs)))
         outputs, masks, losses = self.session.call_mended(
-            lambda: self._with_side_results(args, kwargs), training=None if self.trained else False
+            lambda: self._with_side_results(args, kwargs),
+            training=None if self.trained else False,
+            ran_eagerly=self.ran_eagerly,
         )
         for output, mask in zip(tf.nest.flatten(outputs), masks):
-            if mask is not None:
-                output._keras_mask = mask
+            keras_layers.set_mask(output, mask)
         for store, added in zip(self._loss_stores(), losses):
             store.extend(added)
         return outputs
@@ -112,7 +119,7 @@ class Part:
     def original(self, *args: Any, **kwargs: Any) -> Any:
         if self.is_layer_call and (repaired := faults.repaired_call(self.holder, args)):
             self.mended = True
-            self.session.ledger.fixed("TimeDistributed", self.label, "over_time", faults.REASON, None)
+            self.session.record_fix("TimeDistributed", self.label, "over_time", faults.REASON, None)
             with OWNERS.applied(self):
                 return repaired(*args, **kwargs)
         # tf-keras puts a wrapper of its own around a metric's `update_state`.
@@ -133,22 +140,22 @@ class Part:
             outputs, _, losses = self._with_side_results(*arguments.filled(tensors))
             return (outputs, losses) if self.is_layer_call else outputs
 
-        return self.session.trace(original, arguments.specs)
+        return self.session.trace(original, arguments.specs, ran_eagerly=self.ran_eagerly)
 
-    def check_alone(self, candidates: Sequence[Sample]) -> None:
+    def check_alone(self, candidates: Sequence[Arrays]) -> None:
         """Checks it against its original, on whichever (labels, predictions) fit the arguments that it was given."""
         if self.called_with is not None:
             samples = [fitted for sample in candidates if (fitted := _fitted(sample, self.called_with.specs))]
             self._confirm(self.traced(self.called_with), samples)
-            self.checked = True
+            self.checked = not self.session.discarded
 
-    def _confirm(self, graph: Graph, samples: list[Sample]) -> None:
+    def _confirm(self, graph: Graph, samples: list[Arrays]) -> None:
         program = Program(graph, samples, None if self.trained else False, name=self.label, guessed=True)
         self.session.confirm(program, self.session.mend(program))
 
     def _check_first_trace(self, arguments: Arguments) -> None:
         if tf.distribute.has_strategy():
-            self.session.ledger.unverified(f"{self.label} {UNCHECKED_IN_REPLICAS}")
+            self.session.note(Unverified(f"{self.label} {UNCHECKED_IN_REPLICAS}"))
         else:
             graph = self.traced(arguments)
             self.session.retry_until_verified(lambda: self._confirm(graph, []))
@@ -158,7 +165,7 @@ class Part:
         # A layer reads `training` and `trainable` from its surroundings, which a cached trace would freeze.
         if not self.mended or self.is_layer_call or tf.config.functions_run_eagerly() or tf.distribute.has_strategy():
             return self.function(*args, **kwargs)
-        if any(getattr(leaf, "_keras_mask", None) is not None for leaf in tf.nest.flatten((args, kwargs))):
+        if any(mask_of(leaf) is not None for leaf in tf.nest.flatten((args, kwargs))):
             return self.function(*args, **kwargs)
         if self.eager_function is not None:
             unchanged = fingerprint([self.holder, self.function]) == self._traced_state
@@ -176,33 +183,29 @@ class Part:
         losses = [list(store[count:]) for store, count in zip(stores, before)]
         for store, count in zip(stores, before):
             del store[count:]
-        return outputs, [getattr(output, "_keras_mask", None) for output in tf.nest.flatten(outputs)], losses
+        return outputs, [mask_of(output) for output in tf.nest.flatten(outputs)], losses
 
     def _loss_stores(self) -> list[list[Any]]:
         layers = layers_of(self.holder) if self.is_layer_call else []
-        return [layer._eager_losses if hasattr(layer, "_thread_local") else layer._losses for layer in layers]
+        return list(map(keras_layers.added_losses, layers))
 
 
 @contextlib.contextmanager
 def _wrapped_functions_traceable(holder: Any) -> Iterator[None]:
     """A `Lambda` layer and a `LossFunctionWrapper` are Keras's code around a function of the user's."""
-    own = vars(holder) if keras_class_names(holder) & {"Lambda", "LossFunctionWrapper"} else {}
-    found = {name: own[name] for name in ("fn", "function", "_function") if callable(own.get(name))}
-    plain = {name: f for name, f in found.items() if not is_built_in(f) and not isinstance(f, Part)}
-    own.update({name: traceable(function, autograph=False) for name, function in plain.items()})
+    name = keras_layers.wrapped_function_name(holder)
+    function = vars(holder)[name] if name else None
+    if name is None or not callable(function) or is_built_in(function) or isinstance(function, Part):
+        yield
+        return
+    vars(holder)[name] = traceable(function, autograph=False)
     try:
         yield
     finally:
-        own.update(plain)
+        vars(holder)[name] = function
 
 
-def _as_tf_keras_result(part: Part) -> Any:
-    """tf-keras gathers a metric's result across replicas in a wrapper, which must stay outside the mended trace."""
-    wrapper = importlib.import_module("tf_keras.src.utils.metrics_utils").result_wrapper
-    return types.MethodType(wrapper(lambda: part()), part.holder)
-
-
-def _fitted(sample: Sample, specs: Sequence[tf.TensorSpec]) -> Sample | None:
+def _fitted(sample: Arrays, specs: Sequence[tf.TensorSpec]) -> Arrays | None:
     """Keras casts labels and predictions, and adds a last axis to one that lacks it, before it passes them on."""
     if len(sample) != len(specs):
         return None
@@ -226,8 +229,8 @@ def install_parts(twins: list[Any], session: Session) -> list[Part]:
     for twin in twins:
         kinds = keras_class_names(twin)
         if "Metric" in kinds:
-            if callable(vars(twin).get("_fn")):
-                parts.append(Part.install(twin, "_fn", session, trained=False))
+            if keras_layers.averages_a_function(twin):
+                parts.append(Part.install(twin, keras_layers.METRIC_FUNCTION, session, trained=False))
                 parts[-1].mended = True
             parts += [Part.install(twin, name, session, trained=False) for name in ("update_state", "result")]
         elif kinds & {"Loss", "Layer", "Operation"}:

@@ -7,19 +7,20 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfrewrite._keras.library import is_built_in
+from tfrewrite.driver.program import Fixed
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.equality import same_values
 from tfrewrite.lift.eager import traceable
 from tfrewrite.report.errors import Error, gist
 from tfrewrite.subjects.arguments import Arguments, as_samples, example_calls
-from tfrewrite.subjects.keras.library import is_built_in
 from tfrewrite.subjects.keras.part import Part, install_parts
 from tfrewrite.subjects.keras.twin import Twins
 from tfrewrite.subjects.python_state import fingerprint
 from tfrewrite.targets.xla.variables import USE_A_FIXED_BUFFER
 
 
-def fix(subject: Any, inputs: Any, session: Session) -> Any:
+def fix(subject: Any, inputs: Any, session: Session) -> Fixed:
     twins = Twins()
     twin = twins.of(subject)
     parts = install_parts(twins.all, session)
@@ -27,11 +28,10 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
         part.mended = True
     examples = example_calls(inputs)
     if not examples:
-        session.deferred = True
         for part in parts:
             part.checks_first_trace = True
         twins.link()
-        return twin
+        return Fixed(twin, deferred=True)
     arguments = Arguments(examples[0])
     samples = as_samples([e for e in examples if Arguments(e).key == arguments.key], arguments.specs)
 
@@ -44,12 +44,12 @@ def fix(subject: Any, inputs: Any, session: Session) -> Any:
             raise Error(f"{twin.name} can't be traced with these inputs: {gist(error)}") from error
         for part in parts:
             check_state_is_in_variables(part, session)
-        for part in parts if session.ledger.error() is None else ():
+        for part in parts if session.error() is None else ():
             part.check_alone(samples)
 
     session.retry_until_verified(attempt)
     twins.link()
-    return twin
+    return Fixed(twin)
 
 
 def check_state_is_in_variables(part: Part, session: Session) -> None:
@@ -57,7 +57,9 @@ def check_state_is_in_variables(part: Part, session: Session) -> None:
     metric, arguments = part.holder, part.called_with
     if part.method != "update_state" or arguments is None or is_built_in(type(metric)):
         return
-    result = lambda: session.trace(traceable(types.MethodType(type(metric).result, metric)))
+    result = lambda: session.trace(
+        traceable(types.MethodType(type(metric).result, metric)), ran_eagerly=part.ran_eagerly
+    )
     try:
         state, first = fingerprint(metric), result()
         part.traced(arguments)
@@ -67,4 +69,4 @@ def check_state_is_in_variables(part: Part, session: Session) -> None:
         if "out of scope" not in str(error) and "cannot be accessed" not in str(error):
             return
     reason = "the metric keeps what it has seen in Python attributes, which a compiled step can't update"
-    session.ledger.unsupported("(Python state)", part.label, reason, f"keep it in variables: {USE_A_FIXED_BUFFER}")
+    session.refuse("(Python state)", part.label, reason, f"keep it in variables: {USE_A_FIXED_BUFFER}")

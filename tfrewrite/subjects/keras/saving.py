@@ -16,12 +16,17 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import registration
+from tfrewrite._keras import compiling, serialization
+from tfrewrite._keras.compiling import compile_record
+from tfrewrite._keras.layers import layers_of
+from tfrewrite._keras.library import is_keras_3
 from tfrewrite.driver.session import Session
+from tfrewrite.engine.registry import installed
 from tfrewrite.report.errors import Error
+from tfrewrite.report.notes import Caution
 from tfrewrite.subjects import linking
 from tfrewrite.subjects.arguments import Arguments
 from tfrewrite.subjects.keras import legacy, training
-from tfrewrite.subjects.keras.library import is_keras_3, layers_of
 
 FORMAT_VERSION = 1
 _KEY = "tfrewrite"
@@ -58,7 +63,7 @@ def mark(
     }
     stacks = tuple(layer for layer in layers_of(twin) if isinstance(layer, keras.Sequential))
     vars(twin)[_HISTORY] = History(
-        (*(earlier.fixes if earlier else ()), fix), recompile, _compile_record(_original(twin)), session, stacks
+        (*(earlier.fixes if earlier else ()), fix), recompile, compile_record(_original(twin)), session, stacks
     )
     if earlier is None:
         linked: type = type(twin)
@@ -68,9 +73,7 @@ def mark(
         vars(twin)["compile"] = types.MethodType(_compile, twin)
 
 
-def restore(config: dict[str, Any], keras: Any) -> Any:
-    from tfrewrite.api import fix
-
+def restore(config: dict[str, Any], keras: Any, fix: Callable[..., Any]) -> Any:
     config = dict(config)
     stored = config.pop(_KEY)
     if stored["version"] > FORMAT_VERSION:
@@ -95,11 +98,11 @@ def _compile_as_original(model: Any, keras: Any) -> None:
     original, followed = _original(model), vars(model)[_HISTORY].compiled_as
     if _HISTORY in vars(original) and original is not model:
         _compile_as_original(original, keras)
-    record = _compile_record(original)
+    record = compile_record(original)
     if followed is not _APART and followed is not record:
-        arguments = training.compile_arguments(original, keras)
+        arguments = compiling.compile_arguments(original)
         assert arguments is not None
-        vars(model)["_compile_config"] = record
+        compiling.set_compile_record(model, record)
         training.compile_twin(model, keras, {**arguments, "run_eagerly": original.run_eagerly})
         _compiled(model, record, jit_was_chosen=False)
 
@@ -107,8 +110,10 @@ def _compile_as_original(model: Any, keras: Any) -> None:
 def _warn_of_other_layers(history: History) -> None:
     for stack in history.stacks:
         if [layer.name for layer in stack.layers] != [layer.name for layer in _original(stack).layers]:
-            history.session.ledger.caution(
-                f"{stack.name} no longer has the layers of its original; after `add` or `pop`, fix the model again"
+            history.session.note(
+                Caution(
+                    f"{stack.name} no longer has the layers of its original; after `add` or `pop`, fix the model again"
+                )
             )
             history.session.warn()
 
@@ -122,11 +127,6 @@ def _compiled(model: Any, compiled_as: Any, jit_was_chosen: bool) -> None:
 def _original(model: Any) -> Any:
     link = linking.link_of(model)
     return model if link is None else link.original
-
-
-def _compile_record(model: Any) -> Any:
-    """Each `compile` makes a new one."""
-    return vars(model).get("_compile_config")
 
 
 @functools.cache
@@ -160,9 +160,12 @@ def _fixed_class(base: Any, keras: Any) -> type:
 
         return call
 
-    members = {"get_config": get_config, "from_config": classmethod(lambda cls, config, **_: restore(config, keras))}
+    members = {
+        "get_config": get_config,
+        "from_config": classmethod(lambda cls, config, **_: registration.restore(config, keras)),
+    }
     if is_keras_3(keras):  # Its pickle names a method of the object's class, and this class can't be imported.
-        members["__reduce__"] = lambda self: (keras.Model._unpickle_model, base.__reduce__(self)[1])
+        members["__reduce__"] = lambda self: (serialization.unpickler(keras), base.__reduce__(self)[1])
     if issubclass(base, keras.Model):
         members["save"] = save
         members.update({name: up_to_date(getattr(base, name)) for name in _RUNS})
@@ -175,8 +178,6 @@ def _fixed_class(base: Any, keras: Any) -> type:
 
 
 def _still_installed(names: list[str]) -> list[str]:
-    from tfrewrite.engine.registry import installed
-
     return [name for name in names if any(definition.name == name for definition in installed())]
 
 

@@ -9,17 +9,19 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfrewrite.driver.session import Program, Session
+from tfrewrite._keras.library import is_built_in, library_of
+from tfrewrite.driver.program import Program
+from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Outcome
-from tfrewrite.engine.sandbox import Sample, Sandbox
+from tfrewrite.engine.sandbox import Arrays, Sandbox
 from tfrewrite.report.errors import Error, gist
+from tfrewrite.report.notes import Unverified
 from tfrewrite.subjects import linking
 from tfrewrite.subjects.arguments import Arguments, as_samples
 from tfrewrite.subjects.keras import inputs as keras_inputs
 from tfrewrite.subjects.keras import optimizer, piece, training
 from tfrewrite.subjects.keras.inputs import Inputs
-from tfrewrite.subjects.keras.library import is_built_in, library_of
 from tfrewrite.subjects.keras.part import Part, mend_owners
 from tfrewrite.subjects.keras.twin import Twins
 
@@ -42,6 +44,7 @@ class Steps:
     #: What the user compiled it with, and a way to compile it afresh with what stands in for that.
     given: dict[str, Any] | None
     compile_twin: Callable[[], None]
+    ran_eagerly: bool
 
     def mend_training(self) -> None:
         assert self.given is not None
@@ -51,7 +54,7 @@ class Steps:
 
     def mend_if_overridden(self, step: str) -> None:
         methods = [getattr(self.model, name, None) for name in _METHODS_OF[step]]
-        if any(method is not None and not is_built_in(method) for method in methods):
+        if not self.session.discarded and any(method is not None and not is_built_in(method) for method in methods):
             self._mend(step)
 
     def _mend(self, step: str) -> None:
@@ -64,16 +67,18 @@ class Steps:
         batch, graph = traced
         while mend_owners(self.parts, self.session.rejected(graph)) or self._mend_for_gradients(step, graph):
             graph = self._trace(step, batch)
-        clean = self.session.ledger.error() is None
+        clean = self.session.error() is None
         samples, labelled = self._samples(batch) if clean else ([], [])
         with training.as_one_replica(self.model):
             for part in self.parts:
-                if self.session.ran_eagerly:
+                if self.ran_eagerly:
                     piece.check_state_is_in_variables(part, self.session)
                 if part.mended and not (part.is_layer_call or part.checked) and (clean or self.forward is None):
                     part.check_alone(labelled)
         name = f"{self.model.name}.{step}"
-        if self.session.ledger.error() is not None:
+        if self.session.discarded:
+            return
+        if self.session.error() is not None:
             if any(node.origin.owner is None for node in self.session.rejected(graph)):
                 self.session.mend(Program(graph, training=False, name=name))
             return
@@ -91,14 +96,15 @@ class Steps:
     def _mend_own_ops(self, step: str, outcome: Outcome) -> None:
         if step == PREDICT or self.model.distribute_strategy.num_replicas_in_sync == 1:
             for name in (TRAIN, TEST) if step == TRAIN else (step,):
-                Part.install(self.model, name, self.session, trained=False).mended = True
+                part = Part.install(self.model, name, self.session, trained=False)
+                part.mended, part.ran_eagerly = True, self.ran_eagerly
             return
         for node in (node for change in outcome.changes for node in change.mended):
             reason = (
                 f"it is in the {_words(step)} itself, which can't be rewritten under a strategy with several replicas"
             )
             remedy = "move it into a layer, a loss, a metric, or a function that you pass to tfrewrite.fix"
-            self.session.ledger.unsupported(node.origin.op.type, node.origin.location, reason, remedy)
+            self.session.refuse(node.origin.op.type, node.origin.location, reason, remedy)
 
     def _batches(self, step: str) -> list[Arguments]:
         """The specs of the user's batches, or else guesses at them, the likeliest first."""
@@ -133,24 +139,26 @@ class Steps:
             if self._works_in_original(step, batch):
                 reason = f"it runs in the original, but can't be traced for {self.session.target.name}: {gist(error)}"
                 remedy = "make the step run in a tf.function, with any state in variables of fixed size"
-                self.session.ledger.unsupported(f"({_words(step)})", f"{self.model.name}.{step}", reason, remedy)
+                self.session.refuse(f"({_words(step)})", f"{self.model.name}.{step}", reason, remedy)
                 return
         _, error = failures[0]
         if step == TRAIN and (self.inputs.batches or self.forward is None):
             raise Error(f"The train step can't be traced with these inputs: {gist(error)}") from error
         cause = f"the {_words(step)} is unverified, because it can't be traced with"
-        self.session.ledger.unverified(
-            f"{cause} guessed labels ({gist(error, 120)}); its losses and metrics are fixed when first traced, or now "
-            "if `inputs` is a dataset of labelled batches"
-            if step == TRAIN
-            else f"{cause} a batch like those for training ({gist(error, 120)})"
+        self.session.note(
+            Unverified(
+                f"{cause} guessed labels ({gist(error, 120)}); its losses and metrics are fixed when first traced, "
+                "or now if `inputs` is a dataset of labelled batches"
+                if step == TRAIN
+                else f"{cause} a batch like those for training ({gist(error, 120)})"
+            )
         )
 
     def _works_in_original(self, step: str, batch: Arguments) -> bool:
         """Tried on a twin in which nothing is replaced, and eagerly if that is how the original ran."""
         twins = Twins()
         plain = twins.of(linking.first_original(self.original))
-        samples = self._samples(batch)[0] if self.session.ran_eagerly else []
+        samples = self._samples(batch)[0] if self.ran_eagerly else []
         try:
             if self.given is not None:
                 arguments = {**twins.of(self.given), "jit_compile": False}
@@ -170,14 +178,14 @@ class Steps:
             part.called_with = None
         model = model or self.model
         run = lambda *tensors: training.run_step(model, step, batch.filled(tensors))
-        return training.trace(model, run, batch.specs, self.session)
+        return training.trace(model, run, batch.specs, self.session, self.ran_eagerly)
 
-    def _samples(self, batch: Arguments) -> tuple[list[Sample], list[Sample]]:
+    def _samples(self, batch: Arguments) -> tuple[list[Arrays], list[Arrays]]:
         """Samples for the whole step, and (labels, predictions) for its losses and metrics."""
         inputs, count = self.inputs, len(self.inputs.call.specs)
         has_labels = len(batch.specs) > count
         samples = (has_labels and as_samples(inputs.batches, batch.specs)) or inputs.examples[:2]
-        labelled: list[Sample] = []
+        labelled: list[Arrays] = []
         if self.forward is not None and self.session.options.verify and has_labels:
             with contextlib.suppress(tf.errors.OpError):
                 run = Sandbox(self.forward).runner()

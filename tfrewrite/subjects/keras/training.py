@@ -10,47 +10,13 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite._keras import compiling
+from tfrewrite._keras.layers import clear_losses, layers_of
+from tfrewrite._keras.library import is_built_in, keras_class_names, of_keras_3
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph
-from tfrewrite.subjects.keras.library import is_built_in, is_keras_3, keras_class_names, layers_of
 
 _OPTIMIZERS = {"BaseOptimizer", "_BaseOptimizer", "OptimizerV2"}
-
-
-def compile_arguments(model: Any, keras: Any) -> dict[str, Any] | None:
-    """What the model was compiled with; None if it wasn't."""
-    if not getattr(model, "compiled" if is_keras_3(keras) else "_is_compiled", False):
-        return None
-    if is_keras_3(keras):
-        losses, metrics = model._compile_loss, model._compile_metrics
-        own = {"loss": getattr(losses, "_user_loss", None), "auto_scale_loss": False}
-        steps = model.steps_per_execution
-    else:
-        losses, metrics = model.compiled_loss, model.compiled_metrics
-        own = {"loss": losses._user_losses}
-        steps = "auto" if model.autotune_steps_per_execution else int(model._steps_per_execution.numpy())
-    return {
-        **own,
-        "optimizer": model.optimizer,
-        "loss_weights": getattr(losses, "_user_loss_weights", None),
-        "metrics": getattr(metrics, "_user_metrics", None),
-        "weighted_metrics": getattr(metrics, "_user_weighted_metrics", None),
-        "steps_per_execution": steps,
-        "jit_compile": model.jit_compile,
-    }
-
-
-def names_as_given(model: Any) -> dict[int, str]:
-    """By `id`. tf-keras renames a metric whenever it builds a step, by putting its output's name in front."""
-    container: Any = getattr(model, "compiled_metrics", None)
-    if not getattr(container, "_built", False):
-        return {}
-    names = {}
-    for output, *groups in zip(container._output_names, container._metrics, container._weighted_metrics):
-        for group, marker in zip(groups, ("", "weighted_")):
-            prefix = f"{output}_" if len(container._output_names) > 1 else ""
-            names.update({id(m): m.name.removeprefix(prefix).removeprefix(marker) for m in group if m is not None})
-    return names
 
 
 def map_functions(structure: Any, replace: Callable[[Any], Any]) -> Any:
@@ -65,19 +31,19 @@ def map_functions(structure: Any, replace: Callable[[Any], Any]) -> Any:
 
 def compile_twin(twin: Any, keras: Any, arguments: dict[str, Any]) -> None:
     """Through Keras's own `compile`: a subclass's takes other arguments, and has already set the twin's attributes."""
-    recorded = copy.copy(vars(twin).get("_compile_config"))
-    with twin.distribute_strategy.scope() if _is_distributed(twin) else contextlib.nullcontext():
+    recorded = copy.copy(compiling.compile_record(twin))
+    with twin.distribute_strategy.scope() if compiling.is_distributed(twin) else contextlib.nullcontext():
         keras.Model.compile(twin, **arguments)
     # A saved model names the user's own losses and metrics, not what stands in for them.
     if recorded is not None:
         recorded.config = {**recorded.config, "jit_compile": twin.jit_compile, "run_eagerly": False}
-    vars(twin)["_compile_config"] = recorded
+    compiling.set_compile_record(twin, recorded)
 
 
 @contextlib.contextmanager
 def as_one_replica(model: Any) -> Iterator[None]:
     """Lets a distributed model be traced as `fit` traces it, for its first replica."""
-    if not _is_distributed(model):
+    if not compiling.is_distributed(model):
         yield
         return
     strategy = model.distribute_strategy
@@ -85,12 +51,14 @@ def as_one_replica(model: Any) -> Iterator[None]:
         yield
 
 
-def trace(model: Any, function: Callable[..., Any], specs: Sequence[tf.TensorSpec], session: Session) -> Graph:
+def trace(
+    model: Any, function: Callable[..., Any], specs: Sequence[tf.TensorSpec], session: Session, ran_eagerly: bool
+) -> Graph:
     try:
         with as_one_replica(model):
-            return session.trace(function, specs)
+            return session.trace(function, specs, ran_eagerly=ran_eagerly)
     finally:
-        model._clear_losses()  # Those that a trace added are of no use outside it.
+        clear_losses(model)  # Those that a trace added are of no use outside it.
 
 
 @contextlib.contextmanager
@@ -118,9 +86,9 @@ def run_step(model: Any, name: str, data: Any) -> Any:
 
 def build_metrics(model: Any, batch: Any) -> None:
     """As `fit` does first in Keras 3, which can't make a distributed metric's variables inside a trace."""
-    if _is_distributed(model) and hasattr(model, "_symbolic_build"):
+    if compiling.is_distributed(model) and of_keras_3(model):
         with model.distribute_strategy.scope(), _optimizers_replaced(model, build=lambda variables: None):
-            model._symbolic_build(data_batch=batch)
+            compiling.build_symbolically(model, batch)
 
 
 @contextlib.contextmanager
@@ -140,7 +108,3 @@ def _optimizers_replaced(model: Any, **methods: Any) -> Iterator[None]:
     finally:
         for attributes, name, optimizer in swapped:
             attributes[name] = optimizer
-
-
-def _is_distributed(model: Any) -> bool:
-    return (getattr(model, "_distribute_strategy", None) or getattr(model, "_distribution_strategy", None)) is not None

@@ -20,9 +20,9 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite._keras import bookkeeping as keras_bookkeeping
+from tfrewrite._keras.library import keras_class_names
 from tfrewrite.subjects import linking
-from tfrewrite.subjects.keras import bookkeeping as keras_bookkeeping
-from tfrewrite.subjects.keras.library import keras_class_names
 from tfrewrite.subjects.keras.part import Part
 from tfrewrite.subjects.python_state import leaves
 

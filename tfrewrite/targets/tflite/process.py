@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrewrite.engine.sandbox import Sample
+from tfrewrite.engine.sandbox import Arrays
 from tfrewrite.report.errors import gist
 from tfrewrite.targets.base import NoRuntime, TargetError
 from tfrewrite.targets.tflite import worker
@@ -33,7 +33,7 @@ class _Worker:
         self._process: Any = None
         self._content: bytes | None = None
 
-    def run(self, content: bytes, sample: Sample) -> list[np.ndarray]:
+    def run(self, content: bytes, sample: Arrays) -> list[np.ndarray]:
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self._start()

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfrewrite import quiet
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.replay import Replay
-from tfrewrite.engine.sandbox import Result, Runner, Sample
+from tfrewrite.engine.sandbox import Arrays, Result, Runner
 from tfrewrite.report.errors import gist
 from tfrewrite.targets.base import TargetError
 from tfrewrite.targets.tflite import process
@@ -36,7 +36,7 @@ def runner(content: bytes, graph: Graph) -> Runner | None:
     except (RuntimeError, ValueError) as error:
         raise TargetError(gist(error)) from None
 
-    def run(sample: Sample) -> Result:
+    def run(sample: Arrays) -> Result:
         try:
             with quiet.captured_stderr():
                 outputs = invoke(interpreter, sample)

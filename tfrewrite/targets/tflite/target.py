@@ -14,7 +14,7 @@ from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.reading import CALLS
-from tfrewrite.engine.sandbox import Runner, Sample, Sandbox, on_cpu
+from tfrewrite.engine.sandbox import Arrays, Runner, Sandbox, on_cpu
 from tfrewrite.engine.site import Isolated, Site
 from tfrewrite.report.errors import gist
 from tfrewrite.targets.base import Target, TargetError
@@ -88,7 +88,7 @@ class TFLite(Target):
             return {**(refused or ({} if foreseen else _unexplained(graph, error))), **foreseen}
         return foreseen
 
-    def remarks(self, graph: Graph, samples: Sequence[Sample], name: str) -> list[str]:
+    def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
         # The checks would see this, but give no empty batch to a graph with an op that may not survive one.
         pools = (node for node in graph.walk() if node.type in ("MaxPool", "MaxPoolV2", "AvgPool"))
         if any(not node.inputs[0].shape[:1].is_fully_defined() for node in pools):

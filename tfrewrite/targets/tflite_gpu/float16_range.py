@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.engine.graph import Graph
-from tfrewrite.engine.sandbox import Harmless, Sample, Sandbox
+from tfrewrite.engine.sandbox import Arrays, Harmless, Sandbox
 from tfrewrite.report.notes import Caution
 
 _LARGEST = float(np.finfo(np.float16).max)
@@ -17,7 +17,7 @@ _SMALLEST = float(np.finfo(np.float16).smallest_subnormal)
 _PLACES_SHOWN = 3
 
 
-def warnings(graph: Graph, samples: Sequence[Sample]) -> list[str]:
+def warnings(graph: Graph, samples: Sequence[Arrays]) -> list[str]:
     """A tensor is too small only if all of it is: beside larger values, a tiny one that becomes zero does no harm."""
     computed = [value for node in graph.nodes if node.type != "Identity" for value in node.outputs if value.used]
     values = [value for value in (*graph.inputs, *computed) if value.dtype.is_floating]

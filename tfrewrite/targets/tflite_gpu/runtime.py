@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfrewrite import quiet
 from tfrewrite._tf import tflite_model
-from tfrewrite.engine.sandbox import Result, Sample, on_cpu
+from tfrewrite.engine.sandbox import Arrays, Result, on_cpu
 from tfrewrite.report.errors import gist
 from tfrewrite.targets.base import TargetError
 
@@ -40,7 +40,7 @@ class Delegated:
             #: Why the delegate left ops to the CPU, by their names.
             self.refusals: dict[str, str] = {} if self.whole else dict(_LEFT_ON_THE_CPU.findall(log()))
 
-    def __call__(self, sample: Sample) -> Result:
+    def __call__(self, sample: Arrays) -> Result:
         try:
             with quiet.captured_stderr():
                 inputs, outputs = self._compiled.create_input_buffers(0), self._compiled.create_output_buffers(0)

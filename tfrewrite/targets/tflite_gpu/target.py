@@ -14,7 +14,7 @@ from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.reading import LOOPS
-from tfrewrite.engine.sandbox import Runner, Sample, Sandbox, on_cpu
+from tfrewrite.engine.sandbox import Arrays, Runner, Sandbox, on_cpu
 from tfrewrite.engine.site import Isolated, Site
 from tfrewrite.targets.base import TargetError
 from tfrewrite.targets.tflite.faults import known_fault
@@ -89,7 +89,7 @@ class TFLiteGpu(TFLite):
                     found.setdefault(f"({value.dtype.name} {side})", Rejection(reason, remedy=remedy))
         return found
 
-    def remarks(self, graph: Graph, samples: Sequence[Sample], name: str) -> list[str]:
+    def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
         return [
             f"the GPU delegate needs static shapes, so the result is for inputs of {_shapes(graph)} only",
             "what a GPU makes of infinity, NaN or an argument outside an op's domain is up to its driver",

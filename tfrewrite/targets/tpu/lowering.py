@@ -9,16 +9,16 @@ import tensorflow as tf
 
 from tfrewrite import _tf, quiet
 from tfrewrite.engine.graph import Graph, Node
-from tfrewrite.engine.sandbox import Harmless, Sample, Sandbox, on_cpu, read_variable
+from tfrewrite.engine.sandbox import Arrays, Harmless, Sandbox, on_cpu, read_variable
 from tfrewrite.targets.xla.target import compiler_error
 
 
-def for_cpu(graph: Graph, sample: Sample, stage: str) -> Any:
+def for_cpu(graph: Graph, sample: Arrays, stage: str) -> Any:
     with on_cpu():
         return _lowered(Sandbox(graph).function(jit_compile=True), _tensors(graph, sample), stage=stage)
 
 
-def for_tpu(graph: Graph, sample: Sample, stage: str) -> Any:
+def for_tpu(graph: Graph, sample: Arrays, stage: str) -> Any:
     """With no TPU here TensorFlow can't lower a variable, so each becomes an argument, and each write a result."""
     variables = {value: handle for value, handle in graph.captures if _tf.variable_dtype(handle) is not None}
 
@@ -33,7 +33,7 @@ def for_tpu(graph: Graph, sample: Sample, stage: str) -> Any:
         return _lowered(compiled, arguments, stage=stage, platform_name="TPU")
 
 
-def _tensors(graph: Graph, sample: Sample) -> list[tf.Tensor]:
+def _tensors(graph: Graph, sample: Arrays) -> list[tf.Tensor]:
     return [tf.constant(x, value.dtype) for x, value in zip(sample, graph.inputs)]
 
 

@@ -14,7 +14,7 @@ import tensorflow as tf
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
-from tfrewrite.engine.sandbox import Result, Runner, Sample, Sandbox
+from tfrewrite.engine.sandbox import Arrays, Result, Runner, Sandbox
 from tfrewrite.targets.tpu import lowering
 from tfrewrite.targets.tpu.compiler import Compiler
 from tfrewrite.targets.xla.kernels import Kernels, missing_kernel
@@ -52,7 +52,7 @@ class Tpu(Xla):
             return Rejection("older TPU runtimes have no kernel for it")
         return super().rejects(node)
 
-    def remarks(self, graph: Graph, samples: Sequence[Sample], name: str) -> list[str]:
+    def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
         notes = super().remarks(graph, samples, name)
         if self._compiler is None:
             return notes
@@ -67,7 +67,7 @@ class Tpu(Xla):
         compute = super().runner(graph) or Sandbox(graph).runner()
         lowered = set()
 
-        def run(sample: Sample) -> Result:
+        def run(sample: Arrays) -> Result:
             shapes = tuple(map(np.shape, sample))
             if shapes not in lowered:
                 lowering.for_tpu(graph, sample, "hlo")

@@ -13,7 +13,7 @@ from tfrewrite import _tf, quiet
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
-from tfrewrite.engine.sandbox import Result, Runner, Sample, Sandbox, on_cpu
+from tfrewrite.engine.sandbox import Arrays, Result, Runner, Sandbox, on_cpu
 from tfrewrite.report.errors import gist
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.targets.xla import constants, variables
@@ -62,7 +62,7 @@ class Xla(Target):
         action = "turn strings into numbers (look them up, hash or decode them)" if used else "drop it from each batch"
         return {"(string input)": Rejection(reason, remedy=f"{action} in the tf.data pipeline, with dataset.map")}
 
-    def remarks(self, graph: Graph, samples: Sequence[Sample], name: str) -> list[str]:
+    def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
         return constants.Constants(graph).notes()
 
     def runner(self, graph: Graph) -> Runner | None:
@@ -74,7 +74,7 @@ class Xla(Target):
         # Copies of variables would go stale, and hold their memory.
         self._latest = None if graph.captures else (graph, compiled)
 
-        def run(sample: Sample) -> Result:
+        def run(sample: Arrays) -> Result:
             try:
                 return compiled(sample)
             except (tf.errors.OpError, ValueError) as error:

@@ -11,7 +11,7 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
-from tfrewrite.subjects.keras.library import is_built_in, keras_class_names
+from tfrewrite._keras.library import is_built_in, keras_class_names, of_keras_3
 
 #: The kinds of Keras object whose attributes users change.
 WITH_SETTINGS = frozenset({"Layer", "Loss", "Metric"})
@@ -34,6 +34,11 @@ def bookkeeping(cls: type) -> frozenset[str]:
     return frozenset().union(*_set_by_bases(cls))
 
 
+def hidden_attributes(cls: type) -> frozenset[str]:
+    """Those of `bookkeeping` whose values no trace depends on."""
+    return bookkeeping(cls) - {"_trainable"}
+
+
 def own_attributes(thing: Any) -> frozenset[str]:
     """Those that a twin doesn't share with its original: its wiring, how it is compiled, and the state of a run.
 
@@ -53,7 +58,8 @@ def inventories(thing: Any) -> frozenset[str]:
 
 def reindex(thing: Any) -> None:
     """Keras 3 also keeps the `id` of all that its inventories hold, and a built layer refuses any other."""
-    if tracker := getattr(thing, "_tracker", None):
+    if of_keras_3(thing):
+        tracker = thing._tracker
         tracker.stored_ids.update({name: set(map(id, store)) for name, (_, store) in tracker.config.items()})
 
 

@@ -40,6 +40,5 @@ def keras_class_names(thing: Any) -> set[str]:
     return {cls.__name__ for cls in type(thing).__mro__ if is_built_in(cls)}
 
 
-def layers_of(layer: Any) -> list[Any]:
-    """The layer and all those in it."""
-    return list(layer._flatten_layers()) if hasattr(layer, "_flatten_layers") else []
+def of_keras_3(thing: Any) -> bool:
+    return any(cls.__module__.partition(".")[0] == "keras" for cls in type(thing).__mro__)

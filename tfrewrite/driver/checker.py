@@ -1,0 +1,213 @@
+"""Chooses and runs the checks of rewrites and of whole results. It gives verdicts, and acts on none."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import tensorflow as tf
+
+from tfrewrite.driver.program import Options, Program
+from tfrewrite.engine.graph import Graph
+from tfrewrite.engine.legality import Legality
+from tfrewrite.engine.outcome import Change, Outcome, Rewrite
+from tfrewrite.engine.sandbox import Arrays, draws_random_numbers, on_cpu, why_not_runnable
+from tfrewrite.report.errors import NoGradient, gist
+from tfrewrite.report.log import log
+from tfrewrite.report.notes import Caution, Unverified
+from tfrewrite.targets.base import Target, TargetError
+from tfrewrite.verify import blame, derived, rewrites, whole, wider
+from tfrewrite.verify.blame import Blame
+from tfrewrite.verify.compare import Disagreement, Tolerance
+from tfrewrite.verify.pair import Pair
+from tfrewrite.verify.repeats import Repeats
+from tfrewrite.verify.rewrites import FailsOnTarget, Measurement
+
+
+@dataclass
+class Verdict:
+    #: Ops that the target accepted, and that then failed there.
+    blamed: list[Blame] = field(default_factory=list)
+    #: Changes that failed, each with the reason.
+    banned: list[tuple[Change, str]] = field(default_factory=list)
+    #: A failure of the whole that no op and no change explains.
+    failure: Disagreement | TargetError | None = None
+    passed: whole.Passed = field(default_factory=whole.Passed)
+    measurement: Measurement | None = None
+
+    @property
+    def calls_for_retry(self) -> bool:
+        return bool(self.blamed or self.banned)
+
+
+class Checker:
+    def __init__(self, target: Target, legality: Legality, options: Options) -> None:
+        self._target, self._legality, self._options = target, legality, options
+        self._measured: dict[Rewrite, Measurement | None] = {}
+        self._repeats = Repeats()
+
+    def measurement(self, change: Change) -> Measurement | None:
+        return self._measured.get(change.rewrite) if change.rewrite else None
+
+    def of_rewrites(self, program: Program, outcome: Outcome) -> Verdict:
+        """Checks each rewrite once, however many sites share it."""
+        unchecked: dict[Rewrite, list[Change]] = {}
+        for change in outcome.changes:
+            if change.rewrite is not None and change.rewrite not in self._measured:
+                unchecked.setdefault(change.rewrite, []).append(change)
+        reaching = self._values_reaching(program, outcome, [changes[0] for changes in unchecked.values()])
+        verdict = Verdict()
+        for rewrite, changes in unchecked.items():
+            try:
+                verdict.blamed += self._measure(rewrite, reaching.get(changes[0], []))
+            except Disagreement as disagreement:
+                verdict.blamed += (blamed := self._blame(disagreement))
+                verdict.banned += [(change, f"failed its check: {disagreement}") for change in changes if not blamed]
+        return verdict
+
+    def of_whole(self, program: Program, outcome: Outcome, result: Graph, *, values: bool, trains: bool) -> Verdict:
+        """Without `values`, the result only has to run on the target."""
+        pair, verdict = self._pair(program, result), Verdict()
+        obstacle = why_not_runnable(program.graph)
+        chosen = [] if obstacle else self._samples(program, pair)
+        if not chosen:
+            obstacle = obstacle or "the original fails on seeded samples; pass examples as `inputs`"
+            verdict.passed.notes.append(Unverified(f"{program.name} as a whole is unverified, because {obstacle}"))
+            return verdict
+        try:
+            if not values:
+                whole.check_runs(pair, chosen, self._target, verdict.passed, program.name)
+            elif blamed := self._compare(program, outcome, pair, verdict.passed, trains):
+                return Verdict(blamed)
+            verdict.passed.notes += self._target.remarks(result, chosen, program.name)
+        except Disagreement as disagreement:
+            log.debug("%s failed the check of the whole", program.name, exc_info=disagreement)
+            return self._explained(outcome, disagreement)
+        except TargetError as error:
+            return Verdict(failure=error)
+        log.debug("%s passed: %s", program.name, "; ".join(verdict.passed.checks))
+        verdict.measurement = Measurement(verdict.passed.error, pair.tolerance.rtol)
+        return verdict
+
+    def of_generality(self, program: Program, closed: Graph) -> Verdict:
+        """`closed` is the subject traced at the shapes of the program's first sample."""
+        pair = Pair(closed, program.graph, Tolerance.of([closed], self._options.rtol, self._options.atol))
+        try:
+            for sample in [] if draws_random_numbers(closed) else pair.valid((program.samples or [])[:1]):
+                pair.on_cpu(sample)
+        except Disagreement as disagreement:
+            return Verdict(failure=disagreement)
+        return Verdict()
+
+    def _measure(self, rewrite: Rewrite, real: Sequence[Arrays]) -> list[Blame]:
+        """Raises `Disagreement`."""
+        measurement = next(filter(None, map(self._measured.get, self._repeats.earlier(rewrite))), None)
+        if measurement is None:
+            with on_cpu():
+                measurement = rewrites.check(rewrite, real, self._target, self._options.rtol, self._options.atol)
+            if measurement and measurement.graph:
+                if blamed := self._blame_for_values(measurement.graph, measurement.differences):
+                    return blamed
+        self._measured[rewrite] = measurement
+        return []
+
+    def _pair(self, program: Program, new: Graph) -> Pair:
+        levels = self._target.pixel_levels(program.graph)
+        tolerance = Tolerance.of([program.graph, new], self._options.rtol, self._options.atol, levels)
+        return Pair(program.graph, new, tolerance, known=program.results)
+
+    def _samples(self, program: Program, pair: Pair) -> list[Arrays]:
+        if program.samples is None:
+            examples = pair.valid(program.examples) if program.guessed else program.examples
+            program.samples = whole.choose_samples(pair, examples)
+        return program.samples
+
+    def _values_reaching(self, program: Program, outcome: Outcome, changes: list[Change]) -> dict[Change, list[Arrays]]:
+        # What is left may be a callback that was refused for its effects, and that must never be called.
+        calls_python = any(
+            "token" in problem.node.raw_attrs for problem in outcome.problems if not problem.rejection.gradient
+        )
+        if not changes or calls_python or program.graph.enclosed or why_not_runnable(program.graph):
+            return {}
+        chosen = self._samples(program, self._pair(program, program.graph))
+        found = {}
+        for stage in dict.fromkeys(change.stage for change in changes if change.stage and chosen):
+            there = {change.site_root: change for change in changes if change.stage is stage and change.site_root}
+            # A later stage holds rewrites that are still unchecked, and may fail; seeded samples then stand in.
+            with contextlib.suppress(tf.errors.OpError):
+                seen = derived.values_reaching(stage, {node: c.arguments for node, c in there.items()}, chosen[:2])
+                found.update({there[node]: values for node, values in seen.items()})
+        return found
+
+    def _compare(
+        self, program: Program, outcome: Outcome, pair: Pair, passed: whole.Passed, trains: bool
+    ) -> list[Blame]:
+        """Raises `Disagreement`. Stops at the first check that finds ops to blame."""
+        chosen = self._samples(program, pair)
+        same_draws = not any(c.rewrite and draws_random_numbers(c.rewrite.graph) for c in outcome.changes)
+        if any(getattr(change.definition, "reseeds", False) for change in outcome.changes):
+            pair.compares_state, same_draws = False, same_draws and not draws_random_numbers(pair.new)
+        examples = () if program.guessed else program.examples
+        whole.check_values(pair, chosen, self._target, passed, examples, same_draws=same_draws)
+        if same_draws:
+            comparison = whole.check_wider(pair, chosen[0], self._target)
+            if blamed := self._blame_for_values(pair.new, comparison.differences):
+                return blamed
+            passed.notes += self._new_differences(program, outcome, comparison)
+        if trains and same_draws:
+            whole.check_gradients(pair, chosen, passed)
+        return self._check_training(program, pair, chosen, passed) if trains and not outcome.problems else []
+
+    def _new_differences(self, program: Program, outcome: Outcome, comparison: wider.Comparison) -> list[str]:
+        """Raises `Disagreement`, or returns notes on what the checks of the rewrites have not told."""
+        measured = filter(None, map(self.measurement, outcome.changes))
+        told = [difference for measurement in measured for difference in measurement.differences]
+        excused = any(d.silent for d in told) or any(isinstance(n, Caution) for c in outcome.changes for n in c.notes)
+        for difference in comparison.differences:
+            if difference.wrong and not difference.on_target and not excused:
+                raise Disagreement(str(difference))
+        new = [d for d in comparison.differences if all(d.variation.name != other.variation.name for other in told)]
+        return wider.notes(program.name, new) + comparison.unverified
+
+    def _check_training(self, program: Program, pair: Pair, chosen: list[Arrays], passed: whole.Passed) -> list[Blame]:
+        try:
+            failure = whole.check_gradients_on_target(pair, chosen, self._target, passed)
+        except NoGradient as error:
+            failure = FailsOnTarget(
+                f"it can't be traced for the target: {gist(error)}", pair.new, chosen[0], TargetError(gist(error))
+            )
+        if failure is None:
+            return []
+        if blamed := self._blame(failure):
+            return blamed
+        if failure.refusal is None:
+            # No op differs on its own, so this is rounding that the depth of the graph has magnified.
+            passed.notes.append(Unverified(f"each op of {program.name} agrees, but not its whole gradient: {failure}"))
+        elif self._options.training or program.must_train:
+            raise FailsOnTarget(f"its gradient can't run: {failure}", failure.graph, failure.sample, failure.refusal)
+        else:
+            passed.notes.append(Caution(f"{program.name} runs, but its gradient doesn't: {failure}"))
+        return []
+
+    def _explained(self, outcome: Outcome, disagreement: Disagreement) -> Verdict:
+        if blamed := self._blame(disagreement):
+            return Verdict(blamed)
+        # A lowering, and a rewrite that could not run alone, have had no check but that of the whole.
+        if suspects := [change for change in outcome.changes if self.measurement(change) is None]:
+            return Verdict(banned=[(suspects[-1], f"failed the check of the whole: {disagreement}")])
+        return Verdict(failure=disagreement)
+
+    def _blame(self, failure: Disagreement, *, wrong_values_only: bool = False) -> list[Blame]:
+        """Only the ops that don't count as unsupported yet: another attempt would make no use of the others."""
+        if not isinstance(failure, FailsOnTarget):
+            return []
+        found = blame.at_fault(failure, self._target, wrong_values_only=wrong_values_only)
+        return [one for one in found if not self._legality.has_learned(one.node, only_here=one.only_here)]
+
+    def _blame_for_values(self, graph: Graph, differences: Sequence[wider.Difference]) -> list[Blame]:
+        """For a wrong answer in the target's runtime. Where no op is wrong alone, it is rounding that has grown."""
+        for wrong in [difference for difference in differences if difference.wrong and difference.on_target][:2]:
+            if blamed := self._blame(FailsOnTarget(str(wrong), graph, wrong.variation.sample), wrong_values_only=True):
+                return blamed
+        return []
