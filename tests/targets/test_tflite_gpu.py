@@ -92,7 +92,7 @@ def test_an_int64_output_is_refused_with_the_remedy():
 def test_values_outside_float16_are_noted(scale, fate, without_driver):
     notes = tfrewrite.check(lambda x: tf.abs(x) * scale, "tflite-gpu", inputs=X).notes
     warned = [note for note in notes if "float16's range" in note]
-    assert [f"becomes {fate}" in note and "test_gpu.py" in note for note in warned] == ([True] if fate else [])
+    assert [f"becomes {fate}" in note and "test_tflite_gpu.py" in note for note in warned] == ([True] if fate else [])
 
 
 def test_a_target_spec_with_the_gpu_back_end_means_this_target():

@@ -137,7 +137,7 @@ def test_a_padded_size_is_noted_without_a_claim_that_it_recompiles():
 
     assert program(function, X) == program(function, OTHER)
     (note,) = tfrewrite.check(function, "xla", inputs=X).notes
-    assert re.match(r"test_targets_xla.py:\d+: the size of what Where gives", note)
+    assert re.match(r"test_xla.py:\d+: the size of what Where gives", note)
 
 
 def test_sizes_from_shapes_get_no_note():

@@ -42,7 +42,7 @@ def assert_holds_the_batches(dataset):
 
 def test_a_sequence_is_refused_with_the_way_out_and_never_read(lib):
     source = sequence(lib, make=pytest.fail)
-    with pytest.raises(tfrewrite.UnsupportedError, match=r"(?s)test_data_freeze.py:\d+.*tfrewrite.freeze"):
+    with pytest.raises(tfrewrite.UnsupportedError, match=r"(?s)test_freeze.py:\d+.*tfrewrite.freeze"):
         tfrewrite.fix(source)
 
 

@@ -52,7 +52,7 @@ def test_a_generator_that_changes_the_batches_is_refused():
 
     for function in (doubled, lambda: ((2 * x, y) for x, y in batches)):
         original = Dataset.from_generator(function, output_signature=SPECS)
-        with pytest.raises(tfrewrite.UnsupportedError, match=r"(?s)test_data_generators.py:\d+.*tfrewrite.freeze"):
+        with pytest.raises(tfrewrite.UnsupportedError, match=r"(?s)test_generators.py:\d+.*tfrewrite.freeze"):
             tfrewrite.fix(original)
     assert batches.total_batches_seen == 0
     with pytest.warns(UserWarning):

@@ -173,7 +173,7 @@ def test_a_body_that_writes_is_refused_and_never_called(root, tmp_path):
         Image.open(path).save(tmp_path / "copy.png")
         return 0
 
-    with pytest.raises(tfrewrite.UnsupportedError, match=r"test_data_maps.py:\d+.*save"):
+    with pytest.raises(tfrewrite.UnsupportedError, match=r"test_maps.py:\d+.*save"):
         tfrewrite.fix(paths(root).map(lambda path: tf.numpy_function(copied, [path], tf.int64)))
     assert not list(tmp_path.iterdir())
 

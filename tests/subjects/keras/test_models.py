@@ -185,7 +185,7 @@ def test_a_model_with_only_a_train_step(lib):
     for one in (model, reference):
         one.compile("sgd", jit_compile=True if one is model else False)
     fixed = tfrewrite.fix(model, "tpu", inputs=X)
-    own_line = f"test_keras_models.py:{upsample.__code__.co_firstlineno + 1}"
+    own_line = f"test_models.py:{upsample.__code__.co_firstlineno + 1}"
     assert {f.location for f in tfrewrite.explain(fixed).findings} == {"up", own_line}
     assert_close(history(fixed, X, None), history(reference, X, None), rtol=1e-4)
     assert BAD_OP not in op_types(tf.function(fixed.train_step).get_concrete_function(X))

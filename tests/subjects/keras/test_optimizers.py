@@ -25,7 +25,7 @@ def test_a_schedule_that_calls_python_is_reported_until_it_is_fixed(lib, strateg
     with strategy.scope(), pytest.raises(tfrewrite.UnsupportedError, match="never rewritten") as raised:
         tfrewrite.fix(compiled(lib, in_python), "tpu", verify=False)
     (finding,) = raised.value.report.findings
-    assert finding.location == f"test_keras_optimizers.py:{in_python.__code__.co_firstlineno + 1}"
+    assert finding.location == f"test_optimizers.py:{in_python.__code__.co_firstlineno + 1}"
 
     model = compiled(lib, tfrewrite.fix(in_python, "tpu", inputs=tf.constant(1.0), verify=False))
     assert any("the update of SGD" in check for check in tfrewrite.check(model, "tpu").checks)
