@@ -75,7 +75,7 @@ def wrapped_function_name(holder: Any) -> str | None:
     """The attribute in which a `Lambda` layer or a `LossFunctionWrapper` has the user's function."""
     kinds = keras_class_names(holder)
     if "Lambda" in kinds:
-        return "_function" if of_keras_3(holder) else "function"
+        return "_function" if "_function" in vars(holder) else "function"  # Keras 3 has renamed it.
     return "fn" if "LossFunctionWrapper" in kinds else None
 
 
