@@ -25,7 +25,7 @@ PUBLIC = {
     "tfrewrite.testing": "check_rule check_sample",
 }
 PARAMETERS = {
-    "fix": "subject target inputs training strict verify rtol atol rules disable",
+    "fix": "subject target inputs training strict verify rtol atol rules disable fallback",
     "check": "subject target inputs tpu_generation",
     "to_tflite": "subject inputs target options",
     "freeze": "source folder steps overwrite",

@@ -36,6 +36,7 @@ def fix(
     atol: float | None = None,
     rules: Iterable[Any] = (),
     disable: Iterable[str] = (),
+    fallback: str | None = None,
 ) -> Any:
     """Returns a thing of the same kind as `subject` that runs on `target`. The subject is never changed.
 
@@ -51,6 +52,7 @@ def fix(
         atol: Their absolute tolerance. By default it follows the size of each tensor's values.
         rules: Rules and translations to try before the installed ones.
         disable: Names of rules not to use.
+        fallback: "host" leaves on the host what no rule mends, and compiles the rest.
 
     Raises:
         UnsupportedError: Something can't run on the target, and no rule mends it.
@@ -60,7 +62,7 @@ def fix(
     Warns:
         RewriteWarning: The result is not verified, or its meaning has changed in a way that can matter.
     """
-    fixed = _fixed(subject, target, inputs, Options(training, strict, verify, rtol, atol), rules, disable)
+    fixed = _fixed(subject, target, inputs, Options(training, strict, verify, rtol, atol, fallback), rules, disable)
     session_of(fixed).warn()
     return fixed
 
@@ -152,6 +154,7 @@ def _fixed(
         verify=validation.flag("verify", options.verify),
         rtol=validation.tolerance("rtol", options.rtol),
         atol=validation.tolerance("atol", options.atol),
+        fallback=validation.fallback(options.fallback),
     )
     subject, session = _begin(subject, targets.resolve(target), options, rules, disable)
     fixed = session.finish(subjects.fix(subject, inputs, session))

@@ -31,6 +31,12 @@ def tolerance(name: str, value: Any) -> float | None:
     return float(value)
 
 
+def fallback(value: Any) -> str | None:
+    if value is None or (isinstance(value, str) and value == "host"):
+        return value
+    raise Error(f'`fallback` must be "host" or None, not {value!r}.')
+
+
 def folder(value: Any) -> str:
     """An absolute path, or the address of a folder on another file system."""
     if not isinstance(value, str | os.PathLike):

@@ -1,8 +1,8 @@
-"""A tfrewrite target: a made-up chip that has no hyperbolic functions and runs no Python."""
+"""A tfrewrite target: a made-up chip that has no cosh and no sinh, and runs no Python."""
 
 from tfrewrite.extend import Capabilities, Node, Rejection, Target
 
-MISSING = {"Cosh", "Sinh", "Tanh", "PyFunc", "PyFuncStateless", "EagerPyFunc"}
+MISSING = {"Cosh", "Sinh", "PyFunc", "PyFuncStateless", "EagerPyFunc"}
 
 
 class SmallChip(Target):

@@ -24,6 +24,7 @@ _INVENTORIES = frozenset(
 _OF_ANY_MODEL = frozenset({"_trainable", "stop_training"})
 # These are set in ways that the code doesn't show, or by us.
 _OTHERS = frozenset(
+    "make_train_function make_test_function "
     "call build compile update_state result train_step test_step predict_step supports_jit _dynamic _tracker "
     "_thread_local _updates _losses _callable_losses _obj_reference_counts_dict _tracked _compile_config".split()
 )

@@ -15,11 +15,13 @@ from tensorflow.core.protobuf import meta_graph_pb2 as meta_graph_pb2
 from tensorflow.core.protobuf import saved_model_pb2 as saved_model_pb2
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.autograph.core import ag_ctx
+from tensorflow.python.distribute import tpu_util
 from tensorflow.python.eager.polymorphic_function import autograph_util
 from tensorflow.python.framework import config, func_graph, kernels, op_def_library, op_def_registry, ops
 from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 from tensorflow.python.ops import (
     control_flow_ops,
+    control_flow_util,
     handle_data_util,
     resource_variable_ops,
     script_ops,
@@ -56,6 +58,15 @@ def xla_context() -> Iterator[None]:
         yield
     finally:
         context.Exit()
+
+
+def in_xla_program() -> bool:
+    """Whether what is traced here will be compiled, by `jit_compile=True` or for a TPU."""
+    return bool(control_flow_util.GraphOrParentsInXlaContext(ops.get_default_graph()))
+
+
+def in_tpu_program() -> bool:
+    return tpu_util.enclosing_tpu_context() is not None
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -17,9 +18,10 @@ from tfrewrite.report.errors import NoGradient, gist
 from tfrewrite.report.log import log
 from tfrewrite.report.notes import Caution, Unverified
 from tfrewrite.targets.base import Target, TargetError
-from tfrewrite.verify import blame, derived, rewrites, whole, wider
+from tfrewrite.verify import blame, derived, hosted, rewrites, whole, wider
 from tfrewrite.verify.blame import Blame
 from tfrewrite.verify.compare import Disagreement, Tolerance
+from tfrewrite.verify.hosted import Place
 from tfrewrite.verify.pair import Pair
 from tfrewrite.verify.repeats import Repeats
 from tfrewrite.verify.rewrites import FailsOnTarget, Measurement
@@ -88,6 +90,32 @@ class Checker:
             return Verdict(failure=error)
         log.debug("%s passed: %s", program.name, "; ".join(verdict.passed.checks))
         verdict.measurement = Measurement(verdict.passed.error, pair.tolerance.rtol)
+        return verdict
+
+    def around_the_host(
+        self, program: Program, outcome: Outcome, result: Graph, places: set[Place], *, values: bool, trains: bool
+    ) -> Verdict:
+        """`of_whole` for a result that leaves the ops at these places on the host."""
+        checker = copy.copy(self)
+        checker._target = hosted.cutting(self._target, lambda graph: self._legality.rejected(graph, {}))
+        for like_input in hosted.GUESSES:
+            original = hosted.with_stand_ins(program.graph, places, like_input)
+            harmless = (
+                program
+                if original is program.graph
+                else Program(
+                    original, program.examples, program.training, program.must_train, program.name, guessed=True
+                )
+            )
+            if why_not_runnable(original) or checker._samples(harmless, checker._pair(harmless, original)):
+                break
+        new = original if result is program.graph else hosted.with_stand_ins(result, places, like_input)
+        verdict = checker.of_whole(harmless, outcome, new, values=values, trains=trains)
+        program.samples = harmless.samples
+        if harmless is not program:
+            verdict.passed.notes.append(
+                "no check calls the Python that stays on the host: made-up values stood in for its results"
+            )
         return verdict
 
     def of_generality(self, program: Program, closed: Graph) -> Verdict:

@@ -6,26 +6,31 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
+import tensorflow as tf
+
 from tfrewrite.driver.checker import Verdict
-from tfrewrite.engine.graph import Node
+from tfrewrite.driver.program import Options
+from tfrewrite.engine.graph import Node, Value
 from tfrewrite.engine.listing import listing
 from tfrewrite.engine.outcome import Change, Problem
 from tfrewrite.report.errors import Error, MismatchError, UnsupportedError
-from tfrewrite.report.findings import FIXED, UNSUPPORTED, Finding, Report
+from tfrewrite.report.findings import FIXED, ON_HOST, UNSUPPORTED, Finding, Report
 from tfrewrite.report.notes import Caution, Unverified, located
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.verify import wider
 from tfrewrite.verify.rewrites import Measurement
 
 WHOLE = "(whole function)"
+_GRAVITY = {FIXED: 0, ON_HOST: 1, UNSUPPORTED: 2}
 
 
 class Ledger:
     """Holds one finding for each op and place, however many traces meet it."""
 
-    def __init__(self, target: Target, *, verifies: bool = True) -> None:
+    def __init__(self, target: Target, options: Options) -> None:
         self._target = target
-        self._verifies = verifies
+        self._verifies = options.verify
+        self._has_fallback = options.fallback is not None
         self._findings: dict[tuple[str, str], Finding] = {}
         self._mismatches: set[tuple[str, str]] = set()
         #: Each text, with the note of the gravest kind that had it.
@@ -73,6 +78,21 @@ class Ledger:
                     finding, max_error=verdict.measurement.error, tolerance=verdict.measurement.tolerance
                 )
 
+    def hosted(self, problem: Problem) -> None:
+        node = problem.node
+        self.on_host(*node.origin.place, problem.describe(), _crossing(node), before=listing([node]))
+
+    def on_host(self, op: str, location: str, reason: str, crossing: str, before: str = "") -> None:
+        earlier = self._findings.get((op, location))
+        if earlier is None or earlier.status == FIXED:
+            self._findings[op, location] = Finding(op, location, ON_HOST, reason=reason, remedy=crossing, before=before)
+
+    def restate(self, finding: Finding, outcome: str) -> None:
+        if not self._has_fallback:
+            self._findings.setdefault((finding.op, finding.location), finding)
+        else:
+            self.on_host(finding.op, finding.location, finding.reason, outcome, finding.before)
+
     def problem(self, problem: Problem) -> None:
         op = problem.node.origin.op.type
         reason = (
@@ -85,13 +105,28 @@ class Ledger:
             problem.node.origin.location,
             reason,
             _remedy(problem),
+            node=problem.node,
             mismatch=mismatch,
-            before=listing([problem.node]),
+            is_metric=getattr(problem.node.origin.owner, "is_metric", False),
         )
 
     def unsupported(
-        self, op: str, location: str, reason: str, remedy: str, *, mismatch: bool = False, before: str = ""
+        self,
+        op: str,
+        location: str,
+        reason: str,
+        remedy: str,
+        *,
+        mismatch: bool = False,
+        node: Node | None = None,
+        is_metric: bool = False,
     ) -> None:
+        obstacle = None if is_metric and self._target.trains else self._target.why_not_on_host(node)
+        if obstacle is None and not self._has_fallback:
+            remedy = f'{remedy}{remedy and "; or "}pass fallback="host" to leave it on the host'
+        elif obstacle is not None and self._has_fallback:
+            remedy = f"{remedy}{remedy and '; '}it can't stay on the host, because {obstacle}"
+        before = listing([node]) if node else ""
         earlier = self._findings.get((op, location))
         if earlier is None or earlier.status != UNSUPPORTED:
             self._findings[op, location] = Finding(
@@ -123,15 +158,22 @@ class Ledger:
 
     def absorb(self, other: Ledger) -> None:
         for key, finding in other._findings.items():
-            if finding.status == UNSUPPORTED or key not in self._findings:
+            if (
+                key not in self._findings
+                or _GRAVITY[finding.status] > _GRAVITY[self._findings[key].status]
+                or finding.status == UNSUPPORTED
+            ):
                 self._findings[key] = finding
         self._mismatches |= other._mismatches
         self._bug = self._bug or other._bug
         self.note(*other.notes)
         self._checks.update(other._checks)
 
+    def left_undone(self) -> list[Finding]:
+        return [finding for finding in self._findings.values() if finding.status != FIXED]
+
     def report(self) -> Report:
-        findings = tuple(self._findings.values())
+        findings = tuple(map(_as_told, self._findings.values()))
         report = Report(self._target.name, findings, self._target.judge, tuple(self._checks), tuple(self._notes))
         complete = not any(isinstance(note, Unverified) for note in self.notes)
         return dataclasses.replace(report, verified=self._verifies and report.ok and complete)
@@ -155,6 +197,22 @@ def _details(change: Change, node: Node) -> dict[str, Any]:
         "before": listing(rewrite.isolated.site.nodes if rewrite else [node]),
         "after": listing(rewrite.graph.nodes) if rewrite else "(a pass over the whole graph)",
     }
+
+
+def _as_told(finding: Finding) -> Finding:
+    """What crosses to the host is kept in `remedy` until now, because a later attempt may say something else."""
+    if finding.status != ON_HOST:
+        return finding
+    return dataclasses.replace(finding, reason=f"{finding.reason}; {finding.remedy}", remedy="")
+
+
+def _crossing(node: Node) -> str:
+    def listed(values: list[Value]) -> str:
+        arrays = [value for value in values if value.dtype != tf.resource]
+        return ", ".join(f"{v.dtype.name}{v.shape if v.shape.rank is not None else ''}" for v in arrays) or "nothing"
+
+    given = listed([value for value in node.inputs if value.node is None or value.node.type != "Const"])
+    return f"the host gets {given} and returns {listed(node.outputs)}, once each time that this line runs"
 
 
 def _remedy(problem: Problem) -> str:

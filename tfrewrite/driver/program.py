@@ -18,6 +18,7 @@ class Options:
     verify: bool = True
     rtol: float | None = None
     atol: float | None = None
+    fallback: str | None = None
 
 
 @dataclass(eq=False)

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tfrewrite import _tf, quiet
 from tfrewrite._tf import call_time
+from tfrewrite.driver import fallback
 from tfrewrite.driver.checker import Checker, Verdict
 from tfrewrite.driver.ledger import Ledger
 from tfrewrite.driver.program import Export, Fixed, Options, Program
@@ -22,14 +23,16 @@ from tfrewrite.engine.mender import Mender
 from tfrewrite.engine.outcome import Outcome, Problem, Rejection
 from tfrewrite.engine.reading import trace
 from tfrewrite.engine.registry import Registry
+from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.runtime import draws
 from tfrewrite.lift import eager
 from tfrewrite.report import warning
 from tfrewrite.report.errors import Error
-from tfrewrite.report.findings import UNSUPPORTED, Report
+from tfrewrite.report.findings import UNSUPPORTED, Finding, Report
 from tfrewrite.report.notes import Caution, Unverified
 from tfrewrite.targets.base import Target
 from tfrewrite.targets.host import CALLBACKS
+from tfrewrite.verify import hosted
 from tfrewrite.verify.guard import random_state_kept
 from tfrewrite.verify.rewrites import Measurement
 
@@ -44,12 +47,16 @@ class Session:
         self.target = target
         self.registry = registry
         self.options = options
-        self._ledger = Ledger(target, verifies=options.verify)
+        self._ledger = Ledger(target, options)
         self._legality = Legality(target)
         self._mender = Mender(self._legality, registry)
         self._checker = Checker(target, self._legality, options)
         self._attempting = self._discarded = self._deferred = False
         self._exports: Mapping[str, Export] = {}
+        #: The places of the ops that stay on the host.
+        self._hosted: set[hosted.Place] = set()
+        #: Counts what is refused or left on the host, so that a subject can tell which of its parts it is in.
+        self.setbacks = 0
         #: What the user has been warned of. None until they have the result.
         self._told: set[str] | None = None
 
@@ -80,6 +87,10 @@ class Session:
         self._discarded = True
 
     @property
+    def attempting(self) -> bool:
+        return self._attempting
+
+    @property
     def discarded(self) -> bool:
         """Whether a subject may as well return at once."""
         return self._discarded
@@ -106,11 +117,14 @@ class Session:
         for change in outcome.changes:
             self._ledger.changed(change, self._checker.measurement(change))
         trained = on_gradient_path(outcome.graph, from_inputs=False) if program.must_train else {}
+        if self.options.fallback:
+            self._leave_on_host(program, outcome)
         for problem in outcome.problems:
             required = (
                 self.options.training or problem.node in trained or (trained and _in_custom_gradient(problem, outcome))
             )
             if required or not problem.rejection.gradient:
+                self.setbacks += 1
                 self._ledger.problem(problem)
             else:
                 where = f"{problem.node.origin.location}: {problem.node.origin.op.type}"
@@ -124,11 +138,21 @@ class Session:
         """
         result = result or outcome.graph
         refused = self.target.rejects_signature(result)
+        if outcome.hosted and self.target.compiles_models:
+            refused = {}  # The host takes the inputs.
         for label, why in refused.items():
             self.refuse(label, program.name, why.reason, why.remedy)
         if refused or not self._checks or any(not problem.rejection.gradient for problem in outcome.problems):
             return
-        verdict = self._checker.of_whole(program, outcome, result, values=values, trains=self.trains(program))
+        trains = self.trains(program)
+        if not outcome.hosted:
+            verdict = self._checker.of_whole(program, outcome, result, values=values, trains=trains)
+        elif self.target.capabilities.is_host:
+            return  # Each rewrite has been checked alone, and the rest is the original.
+        else:
+            verdict = self._checker.around_the_host(
+                program, outcome, result, self._hosted, values=values, trains=trains
+            )
         if self._learns_from(verdict):
             self.discard_attempt()
         else:
@@ -136,14 +160,22 @@ class Session:
 
     def confirm_generality(self, program: Program, closed: Graph) -> None:
         """`closed` is the subject traced at the shapes of the program's first sample."""
-        if failure := self._checker.of_generality(program, closed).failure:
+        if not self._hosted and (failure := self._checker.of_generality(program, closed).failure):
             reason = f"traced with open sizes, the original itself differs from its run at fixed ones: {failure}"
             self.refuse("(open shape)", program.name, reason, "give its inputs fixed sizes")
 
     def call_mended(
-        self, function: Callable[[], Any], *, training: bool | None = None, ran_eagerly: bool = False
+        self,
+        function: Callable[[], Any],
+        *,
+        training: bool | None = None,
+        ran_eagerly: bool = False,
+        compiled: bool = False,
     ) -> Any:
-        """Inside a trace, does what `function` does, with legal ops. It is traced here, in the caller's context."""
+        """Inside a trace, does what `function` does, with legal ops. It is traced here, in the caller's context.
+
+        `compiled` is for a function that compiles itself, but for what stays on the host.
+        """
         program = Program(self.trace(function, ran_eagerly=ran_eagerly), training=training)
         earlier, unconfirmed = self._ledger, not self._attempting
 
@@ -156,14 +188,25 @@ class Session:
             return outcome
 
         outcome = self.retry_until_verified(attempt)
-        if not outcome.changes:
+        if not (outcome.changes or outcome.hosted or compiled):
             return function()
         call_time.continue_op_seeds(program.graph.concrete.graph, _tf.current_graph())
-        return replay.call(outcome.graph)
+        return replay.call(outcome.graph, self.replay_for(outcome, compiled=compiled))
+
+    def replay_for(self, outcome: Outcome, *, compiled: bool = False) -> Replay:
+        """What puts the outcome's graph into the trace that is under way."""
+        return fallback.replay_for(outcome, self.target, compiled=compiled)
+
+    def harmless(self, graph: Graph) -> Graph:
+        """The graph, with stand-ins for the Python that stays on the host and that no check may call."""
+        return hosted.with_stand_ins(graph, self._hosted, like_input=True)
 
     def rejected(self, graph: Graph, *, gradients: bool = False) -> dict[Node, Rejection]:
-        """The nodes that the target can't run; with `gradients`, also those whose gradient it can't."""
-        return self._legality.rejected(graph, on_gradient_path(graph, from_inputs=False) if gradients else {})
+        """The nodes that neither the target nor its host will run; with `gradients`, also for their gradients."""
+        rejected = self._legality.rejected(graph, on_gradient_path(graph, from_inputs=False) if gradients else {})
+        return {
+            node: why for node, why in rejected.items() if not self._hosted or node.origin.place not in self._hosted
+        }
 
     def rules_to_avoid(self) -> set[str]:
         """Those that the user disabled, and those that failed a check and were used nowhere."""
@@ -179,8 +222,23 @@ class Session:
         """A `Caution` or an `Unverified` is also warned of."""
         self._ledger.note(*notes)
 
-    def refuse(self, op: str, location: str, reason: str, remedy: str, *, mismatch: bool = False) -> None:
-        self._ledger.unsupported(op, location, reason, remedy, mismatch=mismatch)
+    def refuse(
+        self, op: str, location: str, reason: str, remedy: str, *, mismatch: bool = False, is_metric: bool = False
+    ) -> None:
+        self.setbacks += 1
+        if self.options.fallback and self.target.capabilities.is_host:
+            self._ledger.on_host(op, location, reason, "it stays Python, so the pipeline runs only in this process")
+        else:
+            self._ledger.unsupported(op, location, reason, remedy, mismatch=mismatch, is_metric=is_metric)
+
+    def left_undone(self) -> list[Finding]:
+        """What this attempt has refused or left on the host."""
+        return self._ledger.left_undone()
+
+    def restate(self, findings: Iterable[Finding], outcome: str) -> None:
+        """Findings of an earlier attempt, whose code this one leaves in Python or uncompiled. `outcome` says how."""
+        for finding in findings:
+            self._ledger.restate(finding, outcome)
 
     def record_fix(self, op: str, location: str, rule: str, reason: str, measurement: Measurement | None) -> None:
         self._ledger.fixed(op, location, rule, reason, measurement)
@@ -239,7 +297,7 @@ class Session:
 
         def until_one_stands() -> Iterator[None]:
             for _ in range(_MAX_ATTEMPTS):
-                self._ledger, self._discarded = Ledger(self.target, verifies=self.options.verify), False
+                self._ledger, self._discarded = Ledger(self.target, self.options), False
                 yield
                 if not self._discarded:
                     return
@@ -254,6 +312,20 @@ class Session:
         finally:
             record.absorb(self._ledger)
             self._ledger, self._attempting, self._discarded = record, False, False
+
+    def _leave_on_host(self, program: Program, outcome: Outcome) -> None:
+        left = [problem for problem in outcome.problems if fallback.hosts(problem, self.target)]
+        for problem in left:
+            self.setbacks += 1
+            self._hosted.add(problem.node.origin.place)
+            if not fallback.is_gradient_of_callback(problem.node):
+                self._ledger.hosted(problem)
+        if left:
+            outcome.problems = [problem for problem in outcome.problems if problem not in left]
+            path = on_gradient_path(outcome.graph) if self.trains(program) else {}
+            outcome.hosted = self._legality.rejected(outcome.graph, path).keys()
+            if self.target.why_not_on_host():
+                self.note(fallback.NOT_JUDGED)
 
     def _checked_rewrites(self, program: Program) -> Outcome:
         while True:

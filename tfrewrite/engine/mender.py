@@ -16,7 +16,6 @@ from tfrewrite.engine.branches import collected_branches
 from tfrewrite.engine.gradients import on_gradient_path
 from tfrewrite.engine.graph import Backward, Graph, Node, Value
 from tfrewrite.engine.legality import Legality
-from tfrewrite.engine.origin import Origin
 from tfrewrite.engine.outcome import Change, Failure, Outcome, Problem, Rejection, Rewrite
 from tfrewrite.engine.registry import BUILTIN, Registry
 from tfrewrite.engine.replay import Replay
@@ -52,10 +51,10 @@ class Mender:
         failure = Failure(change.definition.name, reason, mismatch=True)
         log.debug("rolled back: %s", failure)
         for node in change.mended:
-            self._bans[(change.definition, *_place(node.origin))] = failure
+            self._bans[(change.definition, *node.origin.place)] = failure
 
     def ban_on(self, definition: Definition, nodes: Sequence[Node]) -> Failure | None:
-        bans = (self._bans.get((definition, *_place(node.origin))) for node in nodes if self._bans)
+        bans = (self._bans.get((definition, *node.origin.place)) for node in nodes if self._bans)
         return next(filter(None, bans), None)
 
     @property
@@ -321,7 +320,3 @@ def _op_sites(rules: list[Rule], graph: Graph, rejected: Rejected) -> dict[Node,
             for rule in by_op.get(node.type, ()) if node in rejected else ():
                 sites[node].append((rule, Site.of(node, rule.companions(node, scope) if rule.companions else ())))
     return sites
-
-
-def _place(origin: Origin) -> tuple[str, str]:
-    return origin.op.type, origin.location

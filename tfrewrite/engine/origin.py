@@ -42,6 +42,11 @@ class Origin:
             return f"{os.path.basename(frame.filename)}:{frame.lineno}"
         return str(self.op.name if self.owner is None else self.owner.label)
 
+    @property
+    def place(self) -> tuple[str, str]:
+        """Equal in every trace of the same code."""
+        return self.op.type, self.location
+
     def _frames(self) -> list[Any]:
         """From the innermost outwards, as far as the point where tfrewrite called the user's code."""
         frames = []

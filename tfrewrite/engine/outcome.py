@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from tfrewrite.engine.branches import Branch
@@ -89,3 +90,5 @@ class Outcome:
     graph: Graph
     changes: list[Change] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    #: The nodes that no rule mends and that the host will run. They are no longer among the problems.
+    hosted: Collection[Node] = ()

@@ -72,10 +72,13 @@ class Replay:
             self.values[value] = _tf.current_graph().capture((handles or {}).get(id(tensor), tensor))
         if handles is None:
             _tf.watch(graph.variables)
+        self.steps(graph)
+        return [self.values[value] for value in graph.outputs]
+
+    def steps(self, graph: Graph) -> None:
         awaited = {other for node in graph.nodes for other in node.after}
         for node in graph.nodes:
-            self._step(node, node in awaited)
-        return [self.values[value] for value in graph.outputs]
+            self.step(node, node in awaited)
 
     def retrace(self, graph: Graph, *, xla: bool = False) -> Graph:
         """The graph that this replay makes, ready to stand in for `graph`."""
@@ -132,10 +135,14 @@ class Replay:
         waits = self._awaited_by(nodes)
         return tf.control_dependencies(waits) if waits else contextlib.nullcontext()
 
+    def forget_control_dependencies(self) -> None:
+        """For a subclass that orders what follows by other means."""
+        self._waits.clear()
+
     def _awaited_by(self, nodes: Sequence[Node]) -> list[tf.Operation]:
         return [op for node in nodes for other in node.after for op in self._waits.get(other, ())]
 
-    def _step(self, node: Node, awaited: bool) -> None:
+    def step(self, node: Node, awaited: bool) -> None:
         inputs = [self.values[value] for value in node.inputs]
         graph = _tf.current_graph()
         before = _tf.last_op_id(graph)
@@ -152,13 +159,13 @@ class Replay:
             self._waits[node] = [op for op in made[:-1] if _tf.is_stateful(op)] + made[-1:] or self._awaited_by([node])
 
 
-def call(graph: Graph) -> Any:
+def call(graph: Graph, replay: Replay | None = None) -> Any:
     """Calls a graph that takes only enclosed tensors. As a function call, it is recorded by the caller's tape."""
     is_draft = drafts.in_draft()
 
     def replayed() -> list[tf.Tensor]:
         if is_draft:
             drafts.declare()
-        return Replay().run(graph, graph.enclosed)
+        return (replay or Replay()).run(graph, graph.enclosed)
 
     return graph.pack(tf.function(replayed, autograph=False)())

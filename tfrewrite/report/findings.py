@@ -10,7 +10,7 @@ from tfrewrite.report import rendering
 from tfrewrite.report.errors import Error
 
 FORMAT_VERSION = 1
-FIXED, FIXABLE, UNSUPPORTED = "fixed", "fixable", "unsupported"
+FIXED, FIXABLE, ON_HOST, UNSUPPORTED = "fixed", "fixable", "on host", "unsupported"
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Report:
     @property
     def ok(self) -> bool:
         """Whether the thing reported on runs on the target as it stands."""
-        return all(finding.status == FIXED for finding in self.findings)
+        return all(finding.status in (FIXED, ON_HOST) for finding in self.findings)
 
     def to_json(self) -> str:
         fields = dataclasses.asdict(self)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 #: Pieces of text, each with the name of a `rich` style.
 Line = list[tuple[str, str]]
 _PLACES_SHOWN = 3
-_COLOURS = {"fixed": "green", "fixable": "yellow", "unsupported": "red"}
+_COLOURS = {"fixed": "green", "fixable": "yellow", "on host": "blue", "unsupported": "red"}
 
 # Every selector starts at .tfrewrite, so that in a notebook the rest of the page is left alone.
 _STYLE = """
@@ -23,7 +23,7 @@ _STYLE = """
 .tfrewrite section { border: 1px solid #8885; border-left: 5px solid var(--tone); border-radius: 4px;
   margin: .9rem 0; padding: .5rem .9rem; }
 .tfrewrite .fixed { --tone: #1a7f37; } .tfrewrite .fixable { --tone: #9a6700; }
-.tfrewrite .unsupported { --tone: #cf222e; }
+.tfrewrite .host { --tone: #0969da; } .tfrewrite .unsupported { --tone: #cf222e; }
 .tfrewrite .status { background: var(--tone); color: #fff; border-radius: 3px; font-size: .8rem; padding: .1rem .4rem; }
 .tfrewrite .place { font-family: ui-monospace, monospace; font-weight: normal; }
 .tfrewrite .graphs { display: flex; flex-wrap: wrap; gap: 0 1rem; }
@@ -87,7 +87,7 @@ def _describe(alike: list[Finding]) -> list[Line]:
     where += f" and {len(alike) - _PLACES_SHOWN} more" if len(alike) > _PLACES_SHOWN else ""
     status = (f"[{first.status}]", _COLOURS.get(first.status, ""))
     found = [[(where, "bold"), (f": {first.op} ", ""), status, (f" {first.reason}", "")]]
-    if first.status != "unsupported":
+    if first.status in ("fixed", "fixable"):
         found.append([(f"    rule {first.rule}, {_measured(alike)}", "")])
     if first.remedy:
         found.append([("    help: ", "cyan"), (first.remedy, "")])
@@ -110,7 +110,7 @@ def _section(alike: list[Finding]) -> str:
         f'<h2><span class="status">{_text(first.status)}</span> {_text(first.op)} '
         f'<span class="place">{_text(places)}</span></h2><p>{_text(first.reason)}</p>'
     ]
-    if first.status != "unsupported":
+    if first.status in ("fixed", "fixable"):
         parts.append(f"<p>Rule <b>{_text(first.rule or '')}</b>: {_measured(alike)}</p>")
     if first.remedy:
         parts.append(f"<p><b>Help:</b> {_text(first.remedy)}</p>")

@@ -15,11 +15,12 @@ from tfrewrite import _tf
 from tfrewrite.driver.program import Export, Fixed, Program
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph
-from tfrewrite.engine.replay import Replay
+from tfrewrite.engine.outcome import Outcome
 from tfrewrite.lift.eager import traceable
 from tfrewrite.report.errors import Error, gist
 from tfrewrite.report.notes import Unverified
 from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, example_calls, leaf_names
+from tfrewrite.subjects.plan import Plan
 from tfrewrite.subjects.python_state import fingerprint
 
 UNCHECKED_IN_REPLICAS = (
@@ -58,7 +59,7 @@ class FixedFunction:
     def __init__(self, source: Source, session: Session) -> None:
         self._source = source
         self._session = session
-        self._graphs: dict[Any, tuple[Graph | None, Arguments]] = {}
+        self._graphs: dict[Any, tuple[Outcome, Arguments]] = {}
         self._examples: dict[Any, Sequence[Any]] = {}
         self._state = fingerprint(source.holder)
         self._changes_seen = 0
@@ -97,7 +98,13 @@ class FixedFunction:
         fixed.__doc__ = getattr(source.function, "__doc__", None)
         if self._signature is not None:
             fixed.__signature__ = self._signature  # type: ignore[attr-defined]
-        return tf.function(fixed, source.input_signature, autograph=False, jit_compile=source.jit_compile)
+        # What is left for the host can't be inside a compiled function.
+        jit_compile = None if self._compiles_itself or self._session.error() else source.jit_compile
+        return tf.function(fixed, source.input_signature, autograph=False, jit_compile=jit_compile)
+
+    @property
+    def _compiles_itself(self) -> bool:
+        return bool(self._source.jit_compile and self._session.options.fallback)
 
     def _notice_changes(self) -> None:
         if (state := fingerprint(self._source.holder)) != self._state:
@@ -133,7 +140,7 @@ class FixedFunction:
             if not self._examples and not self._graphs:
                 self._session.note(Unverified(f"{self._source.name} {UNCHECKED_IN_REPLICAS}"))
             # Each replica has its own variables, so one graph can't serve them all.
-            return self._session.call_mended(lambda: self._call(*args, **kwargs))
+            return self._session.call_mended(lambda: self._call(*args, **kwargs), compiled=self._compiles_itself)
         if arguments.key not in self._graphs:
             examples = self._examples.get(arguments.key, ())
             try:
@@ -141,10 +148,11 @@ class FixedFunction:
             except BaseException:
                 self._graphs.pop(arguments.key, None)
                 raise
-        graph, _ = self._graphs[arguments.key]
-        if graph is None:
+        outcome, _ = self._graphs[arguments.key]
+        if not (outcome.changes or outcome.hosted or self._compiles_itself):
             return self._call(*args, **kwargs)
-        return graph.pack(Replay().run(graph, [*arguments.inputs, *graph.enclosed]))
+        graph, replay = outcome.graph, self._session.replay_for(outcome, compiled=self._compiles_itself)
+        return graph.pack(replay.run(graph, [*arguments.inputs, *graph.enclosed]))
 
     def _mend(self, arguments: Arguments, examples: Sequence[Any], *, wrap_errors: bool) -> tuple[Program, Graph]:
         def flat(*tensors: tf.Tensor) -> Any:
@@ -162,7 +170,7 @@ class FixedFunction:
         outcome = self._session.mend(program)
         self._session.confirm(program, outcome)
         # The arguments are kept so that the ids in their key stay theirs.
-        self._graphs[arguments.key] = outcome.graph if outcome.changes else None, arguments
+        self._graphs[arguments.key] = outcome, arguments
         return program, outcome.graph
 
 
@@ -175,13 +183,28 @@ def fix(
     if session.target.needs_static_shapes and examples and source.input_signature is not None:
         source.input_signature, examples = at_shapes_of(source.input_signature, examples[0]), examples[:1]
     fixed = FixedFunction(source, session)
-    if source.input_signature is not None:
-        export = fixed.prepare(source.input_signature, examples)
-    elif examples:
-        export = fixed.prepare(examples[0], [e for e in examples if Arguments(e).key == Arguments(examples[0]).key])
-    else:
+    if source.input_signature is None and not examples:
         return Fixed(fixed.as_tf_function(), deferred=True)
-    return Fixed(fixed.as_tf_function(), {export_as: export})
+    if source.input_signature is None:
+        examples = [e for e in examples if Arguments(e).key == Arguments(examples[0]).key]
+    plan = Plan(session, alone=not session.attempting)
+
+    def attempt() -> Fixed:
+        if plan.uncompiled:
+            plan.restate()
+            return Fixed(_uncompiled(subject, source))
+        with plan.retreating():
+            export = fixed.prepare(examples[0] if source.input_signature is None else source.input_signature, examples)
+            return Fixed(fixed.as_tf_function(), {export_as: export})
+        return Fixed(None)
+
+    return session.retry_until_verified(attempt)
+
+
+def _uncompiled(subject: Callable[..., Any], source: Source) -> Callable[..., Any]:
+    if isinstance(subject, tf.types.experimental.PolymorphicFunction | tf.types.experimental.ConcreteFunction):
+        return tf.function(source.function, source.input_signature, autograph=source.autograph, jit_compile=False)
+    return functools.wraps(subject, updated=())(lambda *args, **kwargs: subject(*args, **kwargs))
 
 
 def renewed(fixed: Any) -> Any:

@@ -75,6 +75,10 @@ class Target(abc.ABC):
         """What is wrong with the inputs of a whole result, whatever its ops are. The keys name the findings."""
         return {}
 
+    def why_not_on_host(self, node: Node | None = None) -> str | None:
+        """What keeps `fallback="host"` from leaving this node to the host; without a node, a whole function."""
+        return f"{self.name} has no host to hand it to"
+
     def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
         """Notes for the report on a whole result, called `name`, that has passed its checks on these samples.
 

@@ -51,5 +51,8 @@ class Host(Target):
         remedy = f"write the callback with TensorFlow ops, or {FREEZE}"
         return Rejection(NO_PYTHON, remedy=remedy) if node.type in CALLBACKS else None
 
+    def why_not_on_host(self, node: Node | None = None) -> str | None:
+        return None
+
     def runner(self, graph: Graph) -> Runner | None:
         return Sandbox(graph).runner()

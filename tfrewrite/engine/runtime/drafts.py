@@ -19,3 +19,8 @@ def declare() -> None:
 
 def in_draft() -> bool:
     return hasattr(call_time.enclosing_function(), _FLAG)
+
+
+def within_draft() -> bool:
+    """Also true in a function that a draft calls."""
+    return any(hasattr(graph, _FLAG) for graph in call_time.enclosing_graphs())

@@ -41,7 +41,7 @@ def _fix_dataset(dataset: tf.data.Dataset, session: Session) -> tf.data.Dataset:
         fixed = rebuilder.fixed(dataset)
         if fixed is dataset:  # The result carries the report, so it must be another object.
             fixed = dataset.with_options(tf.data.Options())
-    if session.error() is not None:
+    if session.left_undone():
         vars(fixed)[_ORIGINAL] = dataset  # It keeps alive the callbacks that are left.
     only = rebuilder.attributes[0] if len(rebuilder.attributes) == 1 else vars(dataset).get(_ATTRIBUTES, {})
     return _with_attributes(fixed, only)

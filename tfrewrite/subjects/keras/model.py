@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -20,39 +20,42 @@ from tfrewrite.engine.outcome import Outcome
 from tfrewrite.report.errors import Error, gist
 from tfrewrite.report.notes import Caution
 from tfrewrite.subjects.arguments import Arguments, leaf_names
+from tfrewrite.subjects.keras import host_metrics, saving
 from tfrewrite.subjects.keras import inputs as keras_inputs
-from tfrewrite.subjects.keras import saving
 from tfrewrite.subjects.keras import training as keras_training
 from tfrewrite.subjects.keras.inputs import Inputs
 from tfrewrite.subjects.keras.part import Part, install_parts, mend_owners
-from tfrewrite.subjects.keras.steps import PREDICT, Steps
+from tfrewrite.subjects.keras.steps import PREDICT, TEST, TRAIN, Steps
 from tfrewrite.subjects.keras.twin import Twins
+from tfrewrite.subjects.plan import Plan
 from tfrewrite.subjects.python_state import leaves
 
+_NO_LONGER_EAGER = "run_eagerly is now off, so its Python code runs once, when traced, not at every step"
 _PIECES = ("loss", "metrics", "weighted_metrics")
 
 
 def fix(subject: Any, inputs: Any, session: Session) -> Fixed:
     keras = library_of(subject)
     is_model = isinstance(subject, keras.Model)
-    ran_eagerly = is_model and _ran_eagerly(subject, session)
+    ran_eagerly = is_model and bool(subject.run_eagerly)
     candidates = keras_inputs.candidates(subject, inputs, is_model, session.target.needs_static_shapes)
     if not candidates and not subject.built and (is_model or not _has_no_build(subject)):
         raise _unbuilt(subject)
     if not candidates and is_model:
         raise Error(f"The model {subject.name} doesn't say what inputs it takes. Pass an example as `inputs`.")
     if not candidates:
-        twin = _Twin(subject, session, ran_eagerly=False)
+        twin = _Twin(subject, session, Plan(session), ran_eagerly=False)
         twin.root.mended = twin.root.checks_first_trace = True
         return Fixed(twin.finished(), deferred=True)
-    as_a_whole = False
+    as_a_whole, plan = False, Plan(session)
 
     def attempt() -> Fixed:
         nonlocal as_a_whole
-        twin = _Twin(subject, session, ran_eagerly=ran_eagerly)
-        if not twin.mend(candidates, as_a_whole):
-            as_a_whole = True
-            session.discard_attempt()
+        twin = _Twin(subject, session, plan, ran_eagerly=ran_eagerly)
+        with twin.following_plan():
+            if not plan.uncompiled and not twin.mend(candidates, as_a_whole):
+                as_a_whole = True
+                session.discard_attempt()
         return Fixed(None if session.discarded else twin.finished(), twin.exports)
 
     return session.retry_until_verified(attempt)
@@ -61,13 +64,15 @@ def fix(subject: Any, inputs: Any, session: Session) -> Fixed:
 class _Twin:
     """One attempt at the result."""
 
-    def __init__(self, original: Any, session: Session, *, ran_eagerly: bool, in_place: bool = False) -> None:
+    def __init__(
+        self, original: Any, session: Session, plan: Plan, *, ran_eagerly: bool, in_place: bool = False
+    ) -> None:
         """`in_place` is for a result that has been compiled again: its layers are twins already."""
         self.original = original
         self.session = session
         self.keras = library_of(original)
         self.exports: dict[str, Export] = {}
-        self._ran_eagerly = ran_eagerly
+        self._plan, self._ran_eagerly = plan, ran_eagerly
         twins = self._twins = Twins()
         self.layer = original if in_place else twins.of(original)
         self._given = compiling.compile_arguments(original)
@@ -75,7 +80,8 @@ class _Twin:
         pieces = {name: twins.of(self.compiled[name]) for name in _PIECES} if self.compiled else {}
         self._metric_names = _metric_names(original, self._given, pieces) if not is_keras_3(self.keras) else []
         holders = [*twins.all, *(layers_of(original) if in_place else ())]
-        for holder in holders:
+        self._pieces = pieces
+        for holder in holders if not plan.uncompiled else ():
             keras_layers.stop_being_dynamic(holder)
         self.parts = install_parts([twin for twin in holders if not compiling.is_compile_state(twin)], session)
         self.root = next(part for part in self.parts if part.holder is self.layer)
@@ -86,7 +92,27 @@ class _Twin:
             part.ran_eagerly = ran_eagerly
         self._weights = _count_weights(self.layer)
         self._traced: tuple[Inputs, Graph | None] | None = None
-        self._keeps_jit_choice = False
+        self._keeps_jit_choice = self._forward_on_host = False
+
+    @contextlib.contextmanager
+    def following_plan(self) -> Iterator[None]:
+        """Goes around an attempt. What the plan leaves to the host gets its own code back."""
+        plan = self._plan
+        if plan.host_metrics or plan.uncompiled:
+            given_up = [part for part in self.parts if plan.uncompiled or part.is_metric]
+            for part in reversed(given_up):
+                part.uninstall()
+            self.parts[:] = [part for part in self.parts if part not in given_up]
+            if self.compiled:
+                self.compiled.update({k: v for k, v in self._pieces.items() if plan.uncompiled or k != "loss"})
+        if plan.uncompiled:
+            plan.restate()
+            yield
+            return
+        with plan.retreating(lambda: any(part.failed and part.is_metric for part in self.parts), self._ran_eagerly):
+            yield
+            if self._ran_eagerly:
+                self.session.note(Caution(_NO_LONGER_EAGER))
 
     def mend(self, candidates: list[Inputs], as_a_whole: bool) -> bool:
         """False if mending the offenders one by one leaves something that mending the whole `call` would not."""
@@ -123,11 +149,17 @@ class _Twin:
 
         def recompile(model: Any, jit_was_chosen: bool) -> None:
             if traced is not None and session.trains():
-                ran_eagerly = _ran_eagerly(model, session) or self._ran_eagerly
-                again = _Twin(model, session, ran_eagerly=ran_eagerly, in_place=True)
+                again = _Twin(model, session, Plan(session), ran_eagerly=bool(model.run_eagerly), in_place=True)
                 again._keeps_jit_choice = jit_was_chosen
+                again._forward_on_host = self._forward_on_host
+
+                def attempt() -> None:
+                    with again.following_plan():
+                        if not again._plan.uncompiled:
+                            again._steps(*traced).mend_training()
+
                 try:
-                    session.retry_until_verified(lambda: again._steps(*traced).mend_training())
+                    session.retry_until_verified(attempt)
                 finally:
                     again._tidy()
 
@@ -135,7 +167,7 @@ class _Twin:
         return self.layer
 
     def _steps(self, inputs: Inputs, forward: Graph | None) -> Steps:
-        compiled = self._given, self._compile, self._ran_eagerly
+        compiled = self._given, self._compile, self._ran_eagerly, self._plan.host_metrics
         return Steps(self.original, self.layer, self.parts, self.session, inputs, forward, *compiled)
 
     def _tidy(self) -> None:
@@ -148,7 +180,24 @@ class _Twin:
                 vars(layer)["supports_jit"] = True
         if self.compiled:
             self._compile()
+        if isinstance(self.layer, self.keras.Model):
+            host_metrics.switch(self.layer, self._plan.host_metrics and not self._plan.uncompiled)
+            if self._cuts_steps:
+                self._cut_steps()
         self._twins.link()
+
+    @property
+    def _cuts_steps(self) -> bool:
+        """Whether something in the middle stays on the host, so that each step must compile the rest by itself."""
+        wanted = self.session.options.fallback and self.session.target.compiles_models and not self._plan.uncompiled
+        return bool(wanted and (self._forward_on_host or any(part.failed for part in self.parts)))
+
+    def _cut_steps(self) -> None:
+        if self.layer.distribute_strategy.num_replicas_in_sync == 1:
+            for name in (TRAIN, TEST, PREDICT):
+                part = vars(self.layer).get(name)
+                part = part if isinstance(part, Part) else Part.install(self.layer, name, self.session, trained=False)
+                part.mended = part.compiled = True
 
     def _function_part(self, trained: bool) -> Callable[[Any], Part]:
         def wrap(function: Any) -> Part:
@@ -168,7 +217,10 @@ class _Twin:
         if wanted and not one_replica:
             self.session.note("jit_compile stays off, because Keras can't use it with several replicas")
         jit_compile = (wanted and one_replica) or self.compiled["jit_compile"]
-        keras_training.compile_twin(self.layer, self.keras, {**self.compiled, "jit_compile": jit_compile})
+        choices = {"jit_compile": jit_compile}
+        if self._plan.uncompiled or self._cuts_steps or (self.session.error() and not self.session.options.strict):
+            choices = {"jit_compile": False, "run_eagerly": self._plan.uncompiled and self._ran_eagerly}
+        keras_training.compile_twin(self.layer, self.keras, {**self.compiled, **choices})
 
     def _has_call(self) -> bool:
         return not isinstance(self.layer, self.keras.Model) or type(self.layer).call is not self.keras.Model.call
@@ -197,13 +249,15 @@ class _Twin:
             raise _unbuilt(self.original)
         return graph
 
-    def _mend_offenders(self, outcomes: Iterable[Outcome], as_a_whole: bool) -> None:
+    def _mend_offenders(self, outcomes: Collection[Outcome], as_a_whole: bool) -> None:
         changes = [change for outcome in outcomes for change in outcome.changes]
+        hosted = [node for outcome in outcomes for node in outcome.hosted]
+        self._forward_on_host = bool(hosted)
         # What a lowering carries in another form may pass from layer to layer.
         if as_a_whole or (any(change.rewrite is None for change in changes) and not self.session.trains()):
             self.root.mended = True
         else:
-            mend_owners(self.parts, (node for change in changes for node in change.mended))
+            mend_owners(self.parts, [*hosted, *(node for change in changes for node in change.mended)])
 
     def _confirm(self, program: Program, outcome: Outcome, inputs: Inputs, training: bool, last_try: bool) -> bool:
         if any(not problem.rejection.gradient for problem in outcome.problems):
@@ -240,12 +294,6 @@ class _Twin:
         declared = list(getattr(self.layer, "output_names", None) or ())
         named_by_layers = len(set(declared)) == len(outputs) and not isinstance(result.structure, dict)
         return leaf_names(inputs.call.filled(inputs.call.inputs), "input"), declared if named_by_layers else outputs
-
-
-def _ran_eagerly(model: Any, session: Session) -> bool:
-    if model.run_eagerly:
-        session.note(Caution("run_eagerly is now off, so its Python code runs once, when traced, not at every step"))
-    return bool(model.run_eagerly)
 
 
 def _metric_names(original: Any, given: dict[str, Any] | None, twins: dict[str, Any]) -> list[tuple[Any, str]]:

@@ -22,7 +22,7 @@ from tfrewrite.lift.eager import traceable
 from tfrewrite.report.notes import Unverified
 from tfrewrite.subjects.arguments import Arguments
 from tfrewrite.subjects.function import UNCHECKED_IN_REPLICAS
-from tfrewrite.subjects.keras import faults
+from tfrewrite.subjects.keras import faults, host_metrics
 from tfrewrite.subjects.python_state import fingerprint
 
 _MISSING = object()
@@ -51,6 +51,10 @@ class Part:
         self.mended = False
         #: Whether its model was compiled with `run_eagerly=True`.
         self.ran_eagerly = False
+        #: Whether it is a step that compiles itself, but for what stays on the host.
+        self.compiled = False
+        #: Whether its latest trace raised, or held something that is refused or left on the host.
+        self.failed = False
         #: Whether it has been compared with its original; and whether that waits for a trace to show its arguments.
         self.checked = self.checks_first_trace = False
         #: The arguments of its first traced call.
@@ -93,12 +97,27 @@ class Part:
         return None if self._replaced is None else self._replaced[0]
 
     @property
+    def is_metric(self) -> bool:
+        return not self.trained and (self.holder is None or "Metric" in keras_class_names(self.holder))
+
+    @property
     def is_layer_call(self) -> bool:
         return self.method == "call" and "Loss" not in keras_class_names(self.holder)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if tf.executing_eagerly():
             return self._eagerly(*args, **kwargs)
+        self.failed = False
+        with self.watched():
+            return self._in_trace(*args, **kwargs)
+
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[None]:
+        before, failed, self.failed = self.session.setbacks, self.failed, True
+        yield
+        self.failed = failed or self.session.setbacks > before
+
+    def _in_trace(self, *args: Any, **kwargs: Any) -> Any:
         if self.called_with is None:
             self.called_with = Arguments((args, kwargs))
         if not self.mended:
@@ -109,10 +128,11 @@ class Part:
             lambda: self._with_side_results(args, kwargs),
             training=None if self.trained else False,
             ran_eagerly=self.ran_eagerly,
+            compiled=self.compiled,
         )
         for output, mask in zip(tf.nest.flatten(outputs), masks):
             keras_layers.set_mask(output, mask)
-        for store, added in zip(self._loss_stores(), losses):
+        for store, added in zip(self._stores(), losses):
             store.extend(added)
         return outputs
 
@@ -176,8 +196,8 @@ class Part:
         return result
 
     def _with_side_results(self, args: Any, kwargs: Any) -> Any:
-        """Masks and added losses are tensors of the inner trace, so they must leave it as outputs."""
-        stores = self._loss_stores()
+        """Masks, added losses and recorded updates are tensors of the inner trace, so they must leave it as outputs."""
+        stores = self._stores()
         before = [len(store) for store in stores]
         outputs = self.original(*args, **kwargs)
         losses = [list(store[count:]) for store, count in zip(stores, before)]
@@ -185,9 +205,9 @@ class Part:
             del store[count:]
         return outputs, [mask_of(output) for output in tf.nest.flatten(outputs)], losses
 
-    def _loss_stores(self) -> list[list[Any]]:
+    def _stores(self) -> list[list[Any]]:
         layers = layers_of(self.holder) if self.is_layer_call else []
-        return list(map(keras_layers.added_losses, layers))
+        return [*map(keras_layers.added_losses, layers), *host_metrics.update_stores()]
 
 
 @contextlib.contextmanager

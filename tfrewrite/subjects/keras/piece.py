@@ -69,4 +69,4 @@ def check_state_is_in_variables(part: Part, session: Session) -> None:
         if "out of scope" not in str(error) and "cannot be accessed" not in str(error):
             return
     reason = "the metric keeps what it has seen in Python attributes, which a compiled step can't update"
-    session.refuse("(Python state)", part.label, reason, f"keep it in variables: {USE_A_FIXED_BUFFER}")
+    session.refuse("(Python state)", part.label, reason, f"keep it in variables: {USE_A_FIXED_BUFFER}", is_metric=True)

@@ -19,8 +19,8 @@ from tfrewrite.report.errors import Error, gist
 from tfrewrite.report.notes import Unverified
 from tfrewrite.subjects import linking
 from tfrewrite.subjects.arguments import Arguments, as_samples
+from tfrewrite.subjects.keras import host_metrics, optimizer, piece, training
 from tfrewrite.subjects.keras import inputs as keras_inputs
-from tfrewrite.subjects.keras import optimizer, piece, training
 from tfrewrite.subjects.keras.inputs import Inputs
 from tfrewrite.subjects.keras.part import Part, mend_owners
 from tfrewrite.subjects.keras.twin import Twins
@@ -45,6 +45,7 @@ class Steps:
     given: dict[str, Any] | None
     compile_twin: Callable[[], None]
     ran_eagerly: bool
+    hosts_metrics: bool
 
     def mend_training(self) -> None:
         assert self.given is not None
@@ -63,6 +64,7 @@ class Steps:
         if traced is None:
             for part in self.parts:
                 part.mended = part.mended or not (part.is_layer_call or is_built_in(type(part.holder)))
+                part.failed |= part.mended  # Nothing has shown that it won't.
             return
         batch, graph = traced
         while mend_owners(self.parts, self.session.rejected(graph)) or self._mend_for_gradients(step, graph):
@@ -71,12 +73,14 @@ class Steps:
         samples, labelled = self._samples(batch) if clean else ([], [])
         with training.as_one_replica(self.model):
             for part in self.parts:
-                if self.ran_eagerly:
-                    piece.check_state_is_in_variables(part, self.session)
-                if part.mended and not (part.is_layer_call or part.checked) and (clean or self.forward is None):
-                    part.check_alone(labelled)
+                with part.watched():
+                    if self.ran_eagerly:
+                        piece.check_state_is_in_variables(part, self.session)
+                    if part.mended and not (part.is_layer_call or part.checked) and (clean or self.forward is None):
+                        part.check_alone(labelled)
         name = f"{self.model.name}.{step}"
-        if self.session.discarded:
+        metric_failed = any(part.failed and part.is_metric for part in self.parts)
+        if self.session.discarded or (self.session.options.fallback and metric_failed):
             return
         if self.session.error() is not None:
             if any(node.origin.owner is None for node in self.session.rejected(graph)):
@@ -84,7 +88,7 @@ class Steps:
             return
         program = Program(graph, samples, False, name=name, guessed=step != TRAIN or not self.inputs.batches)
         outcome = self.session.mend(program)
-        if outcome.changes:
+        if outcome.changes or (outcome.hosted and self.model.distribute_strategy.num_replicas_in_sync == 1):
             self._mend_own_ops(step, outcome)
         self.session.confirm(program, outcome, values=False)
 
@@ -97,7 +101,9 @@ class Steps:
         if step == PREDICT or self.model.distribute_strategy.num_replicas_in_sync == 1:
             for name in (TRAIN, TEST) if step == TRAIN else (step,):
                 part = Part.install(self.model, name, self.session, trained=False)
-                part.mended, part.ran_eagerly = True, self.ran_eagerly
+                part.mended = part.checked = True
+                part.ran_eagerly, part.failed = self.ran_eagerly, bool(outcome.hosted)
+                self.parts.append(part)
             return
         for node in (node for change in outcome.changes for node in change.mended):
             reason = (
@@ -136,7 +142,8 @@ class Steps:
     def _report_failure(self, step: str, failures: list[tuple[Arguments, Exception]]) -> None:
         """A failure may be blamed on the batch only if the original has it too."""
         for batch, error in failures:
-            if self._works_in_original(step, batch):
+            # With a fallback, the step's Python may have effects, which a trial run would repeat.
+            if (self.session.options.fallback and self.ran_eagerly) or self._works_in_original(step, batch):
                 reason = f"it runs in the original, but can't be traced for {self.session.target.name}: {gist(error)}"
                 remedy = "make the step run in a tf.function, with any state in variables of fixed size"
                 self.session.refuse(f"({_words(step)})", f"{self.model.name}.{step}", reason, remedy)
@@ -177,7 +184,11 @@ class Steps:
         for part in self.parts:
             part.called_with = None
         model = model or self.model
-        run = lambda *tensors: training.run_step(model, step, batch.filled(tensors))
+
+        def run(*tensors: tf.Tensor) -> Any:
+            with host_metrics.recorded(model) if self.hosts_metrics else contextlib.nullcontext() as updates:
+                return training.run_step(model, step, batch.filled(tensors)), updates
+
         return training.trace(model, run, batch.specs, self.session, self.ran_eagerly)
 
     def _samples(self, batch: Arguments) -> tuple[list[Arrays], list[Arrays]]:
@@ -188,7 +199,7 @@ class Steps:
         labelled: list[Arrays] = []
         if self.forward is not None and self.session.options.verify and has_labels:
             with contextlib.suppress(tf.errors.OpError):
-                run = Sandbox(self.forward).runner()
+                run = Sandbox(self.session.harmless(self.forward)).runner()
                 predictions = [run(sample[:count]).outputs for sample in samples]
                 if not inputs.batches:
                     labels = [keras_inputs.labels_for(outputs, batch.specs[count:]) for outputs in predictions]

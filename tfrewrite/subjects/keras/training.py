@@ -80,8 +80,12 @@ def run_step(model: Any, name: str, data: Any) -> Any:
         gradients.extend(tf.convert_to_tensor(g) for g in pairs_or_gradients if g is not None)
 
     with _optimizers_replaced(model, apply_gradients=collect, apply=collect):
-        step = getattr(model, name)
-        return (step if is_built_in(step) or tf.executing_eagerly() else _tf.with_autograph(step))(data), gradients
+        return traceable_step(model, name)(data), gradients
+
+
+def traceable_step(model: Any, name: str) -> Any:
+    step = getattr(model, name)
+    return step if is_built_in(step) or tf.executing_eagerly() else _tf.with_autograph(step)
 
 
 def build_metrics(model: Any, batch: Any) -> None:

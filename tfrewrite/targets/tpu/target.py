@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite import _tf
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
@@ -51,6 +52,18 @@ class Tpu(Xla):
         if node.type in _MISSING_ON_OLDER_RUNTIMES:
             return Rejection("older TPU runtimes have no kernel for it")
         return super().rejects(node)
+
+    def why_not_on_host(self, node: Node | None = None) -> str | None:
+        """By the docstring of `tf.compat.v1.tpu.outside_compilation`, which is for ops that a TPU has no kernel for."""
+        if node is None:
+            return "a TPU runs only compiled steps"
+        if "token" in node.raw_attrs:
+            return "TensorFlow offers no call from inside a TPU program into Python"
+        if any(value.dtype == tf.resource and _tf.variable_dtype(value.tensor) for value in node.inputs):
+            return "the host can't read or write a TPU's variables during a step"
+        if self.rejects(node) is None or any(value.dtype == tf.variant for value in (*node.inputs, *node.outputs)):
+            return "the host can take over only an op that has no TPU kernel, and whose values are arrays"
+        return None
 
     def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
         notes = super().remarks(graph, samples, name)

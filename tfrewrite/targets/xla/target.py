@@ -62,6 +62,9 @@ class Xla(Target):
         action = "turn strings into numbers (look them up, hash or decode them)" if used else "drop it from each batch"
         return {"(string input)": Rejection(reason, remedy=f"{action} in the tf.data pipeline, with dataset.map")}
 
+    def why_not_on_host(self, node: Node | None = None) -> str | None:
+        return None
+
     def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
         return constants.Constants(graph).notes()
 
