@@ -8,6 +8,8 @@ import tensorflow as tf
 from helpers import assert_close, normal, op_types
 
 import tfrewrite
+from tfrewrite.engine.sandbox import Sandbox
+from tfrewrite.extend import Capabilities, Target, TargetError
 from tfrewrite.verify import rewrites
 
 X = normal(4, 3)
@@ -54,6 +56,39 @@ def raises(x):
 def fix_with(function, **options):
     rules = [tfrewrite.rule("Cosh")(function)]
     return tfrewrite.fix(cosh, "tflite", inputs=X, training=True, rules=rules, **{"disable": BUILT_IN, **options})
+
+
+@pytest.mark.parametrize(
+    "rule, helps", [(off_by_a_fifth_of_a_percent, True), (wrong_shape, False), (overflows_early, False)]
+)
+def test_a_wider_tolerance_is_offered_only_where_it_would_help(rule, helps):
+    with pytest.raises(tfrewrite.MismatchError) as caught:
+        fix_with(rule)
+    assert ("rtol=" in str(caught.value)) == helps
+
+
+def test_a_failure_of_the_whole_is_narrowed_to_a_line():
+    class NoSineOfExp(Target):
+        capabilities, judge = Capabilities("picky"), "nothing"
+
+        def rejects(self, node):
+            return None
+
+        def runner(self, graph):
+            if {"Sin", "Exp"} <= {node.type for node in graph.walk()}:
+                raise TargetError("it can't fuse these")
+            return Sandbox(graph).runner()
+
+    def function(x):
+        x = tf.exp(x) + 1
+        x = tf.sin(x)
+        return tf.tanh(x) * 2
+
+    with pytest.raises(tfrewrite.UnsupportedError) as caught:
+        tfrewrite.fix(function, NoSineOfExp(), inputs=X)
+    (finding,) = caught.value.report.findings
+    assert (finding.op, finding.location) == ("Sin", f"test_checks.py:{function.__code__.co_firstlineno + 2}")
+    assert "rtol" not in finding.remedy
 
 
 def test_a_right_rule_passes_with_its_error_measured():

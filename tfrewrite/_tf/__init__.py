@@ -205,6 +205,11 @@ def watch(variables: Sequence[tf.Variable]) -> None:
 # Gradients
 
 
+def forward_op(op: tf.Operation) -> tf.Operation | None:
+    """The op whose gradient `tf.gradients` made this one for."""
+    return op._original_op
+
+
 def gradient_function(op: tf.Operation) -> Callable[..., Any] | None:
     """None for an op that stops gradients. Raises LookupError for one that has none defined."""
     return ops.get_gradient_function(op)

@@ -12,13 +12,14 @@ import tensorflow as tf
 from tfrewrite.driver.program import Options, Program
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.legality import Legality
-from tfrewrite.engine.outcome import Change, Outcome, Rewrite
+from tfrewrite.engine.origin import Origin
+from tfrewrite.engine.outcome import Change, Failure, Outcome, Rewrite
 from tfrewrite.engine.sandbox import Arrays, draws_random_numbers, on_cpu, why_not_runnable
 from tfrewrite.report.errors import NoGradient, gist
 from tfrewrite.report.log import log
 from tfrewrite.report.notes import Caution, Unverified
 from tfrewrite.targets.base import Target, TargetError
-from tfrewrite.verify import blame, derived, hosted, rewrites, whole, wider
+from tfrewrite.verify import blame, derived, hosted, narrowing, rewrites, whole, wider
 from tfrewrite.verify.blame import Blame
 from tfrewrite.verify.compare import Disagreement, Tolerance
 from tfrewrite.verify.hosted import Place
@@ -32,9 +33,11 @@ class Verdict:
     #: Ops that the target accepted, and that then failed there.
     blamed: list[Blame] = field(default_factory=list)
     #: Changes that failed, each with the reason.
-    banned: list[tuple[Change, str]] = field(default_factory=list)
+    banned: list[tuple[Change, Failure]] = field(default_factory=list)
     #: A failure of the whole that no op and no change explains.
     failure: Disagreement | TargetError | None = None
+    #: Where that failure starts, if that could be found.
+    origin: Origin | None = None
     passed: whole.Passed = field(default_factory=whole.Passed)
     measurement: Measurement | None = None
 
@@ -65,7 +68,7 @@ class Checker:
                 verdict.blamed += self._measure(rewrite, reaching.get(changes[0], []))
             except Disagreement as disagreement:
                 verdict.blamed += (blamed := self._blame(disagreement))
-                verdict.banned += [(change, f"failed its check: {disagreement}") for change in changes if not blamed]
+                verdict.banned += [_ban(change, "its check", disagreement) for change in changes if not blamed]
         return verdict
 
     def of_whole(self, program: Program, outcome: Outcome, result: Graph, *, values: bool, trains: bool) -> Verdict:
@@ -85,7 +88,7 @@ class Checker:
             verdict.passed.notes += self._target.remarks(result, chosen, program.name)
         except Disagreement as disagreement:
             log.debug("%s failed the check of the whole", program.name, exc_info=disagreement)
-            return self._explained(outcome, disagreement)
+            return self._explained(outcome, disagreement, pair.tolerance)
         except TargetError as error:
             return Verdict(failure=error)
         log.debug("%s passed: %s", program.name, "; ".join(verdict.passed.checks))
@@ -218,13 +221,17 @@ class Checker:
             passed.notes.append(Caution(f"{program.name} runs, but its gradient doesn't: {failure}"))
         return []
 
-    def _explained(self, outcome: Outcome, disagreement: Disagreement) -> Verdict:
+    def _explained(self, outcome: Outcome, disagreement: Disagreement, tolerance: Tolerance) -> Verdict:
         if blamed := self._blame(disagreement):
             return Verdict(blamed)
         # A lowering, and a rewrite that could not run alone, have had no check but that of the whole.
         if suspects := [change for change in outcome.changes if self.measurement(change) is None]:
-            return Verdict(banned=[(suspects[-1], f"failed the check of the whole: {disagreement}")])
-        return Verdict(failure=disagreement)
+            return Verdict(banned=[_ban(suspects[-1], "the check of the whole", disagreement)])
+        if isinstance(disagreement, FailsOnTarget):
+            node = narrowing.first_failing(disagreement, self._target, tolerance)
+        else:  # On the CPU only a rewrite can differ, and the ops after it have magnified that.
+            node = next((node for change in outcome.changes for node in change.mended), None)
+        return Verdict(failure=disagreement, origin=node.origin if node else None)
 
     def _blame(self, failure: Disagreement, *, wrong_values_only: bool = False) -> list[Blame]:
         """Only the ops that don't count as unsupported yet: another attempt would make no use of the others."""
@@ -239,3 +246,8 @@ class Checker:
             if blamed := self._blame(FailsOnTarget(str(wrong), graph, wrong.variation.sample), wrong_values_only=True):
                 return blamed
         return []
+
+
+def _ban(change: Change, check: str, disagreement: Disagreement) -> tuple[Change, Failure]:
+    reason = f"failed {check}: {disagreement}"
+    return change, Failure(change.definition.name, reason, mismatch=True, in_numbers=disagreement.in_numbers)

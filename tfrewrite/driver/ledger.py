@@ -21,6 +21,7 @@ from tfrewrite.verify import wider
 from tfrewrite.verify.rewrites import Measurement
 
 WHOLE = "(whole function)"
+_WIDER_TOLERANCE = "pass a wider rtol= or atol= if this difference is acceptable"
 _GRAVITY = {FIXED: 0, ON_HOST: 1, UNSUPPORTED: 2}
 
 
@@ -64,11 +65,12 @@ class Ledger:
         if isinstance(verdict.failure, TargetError):
             self.unsupported(WHOLE, name, str(verdict.failure), "")
         elif verdict.failure is not None:
-            remedy = (
-                "fix its parts one by one to find the cause, or pass a wider rtol= or atol= if this is only rounding"
-            )
+            op, location = verdict.origin.place if verdict.origin else (WHOLE, name)
+            reason = f"it passes alone, but from here on {name} fails: " if verdict.origin else ""
+            remedy = "use other ops here" if verdict.origin else "fix its parts one by one to find the cause"
+            remedy += f", or {_WIDER_TOLERANCE}" if verdict.failure.in_numbers else ""
             mismatch = getattr(verdict.failure, "refusal", None) is None
-            self.unsupported(WHOLE, name, str(verdict.failure), remedy, mismatch=mismatch)
+            self.unsupported(op, location, f"{reason}{verdict.failure}", remedy, mismatch=mismatch)
         self.checked(verdict.passed.checks)
         self.note(*verdict.passed.notes)
         # Changes that have no check of their own get the error of the whole.
@@ -222,6 +224,8 @@ def _remedy(problem: Problem) -> str:
         return problem.rejection.remedy
     if problem.rejection.gradient:
         return "stop the gradient with tf.stop_gradient, or pass training=False if the result will not be trained"
-    if any(failure.mismatch for failure in problem.failures):
-        return "correct the rule, or pass a wider rtol= or atol= if this difference is acceptable"
+    if any(failure.in_numbers for failure in problem.failures):
+        return f"correct the rule, or {_WIDER_TOLERANCE}"
+    if "token" in problem.node.raw_attrs:
+        return "write that line with other calls, or pass your own @tfrewrite.translates in rules="
     return f'use other ops here, or pass your own @tfrewrite.rule("{problem.node.type}") in rules='

@@ -340,8 +340,8 @@ class Session:
         for blame in verdict.blamed:
             self._legality.learn(blame.node, blame.rejection, only_here=blame.only_here)
             self._mender.forget_rewrites()
-        for change, reason in verdict.banned:
-            self._mender.ban(change, reason)
+        for change, failure in verdict.banned:
+            self._mender.ban(change, failure)
         return verdict.calls_for_retry
 
 

@@ -46,9 +46,8 @@ class Mender:
         with self.registry.in_force():
             return _Job(self, graph, training).run()
 
-    def ban(self, change: Change, reason: str) -> None:
+    def ban(self, change: Change, failure: Failure) -> None:
         """Rolls back a change that failed its check: from now on, the next rule is tried in its place."""
-        failure = Failure(change.definition.name, reason, mismatch=True)
         log.debug("rolled back: %s", failure)
         for node in change.mended:
             self._bans[(change.definition, *node.origin.place)] = failure

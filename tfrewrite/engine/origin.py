@@ -17,7 +17,8 @@ from tfrewrite import _tf
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _FRAMEWORKS = re.compile(
-    r"[/\\](tensorflow|keras|tf_keras)[/\\](python|src|lite|_api)[/\\]|__autograph_generated_file|^<frozen "
+    r"[/\\](tensorflow|keras|tf_keras)[/\\](python|core|src|lite|_api|compiler)[/\\]"
+    r"|__autograph_generated_file|^<frozen "
 )
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
 _STANDARD_LIBRARY = sysconfig.get_paths()["stdlib"]
@@ -36,11 +37,15 @@ class Origin:
     def location(self) -> str:
         """The user's own line; else the owner's name; else a line in an installed library; else the op's name."""
         frames = self._frames()
-        own = [frame for frame in frames if not _INSTALLED.search(frame.filename)]
-        if own or (frames and self.owner is None):
-            frame = (own or frames)[0]
-            return f"{os.path.basename(frame.filename)}:{frame.lineno}"
-        return str(self.op.name if self.owner is None else self.owner.label)
+        frame = next((frame for frame in frames if not _INSTALLED.search(frame.filename)), None)
+        if frame is None and (forward := _tf.forward_op(self.op)) is not None:
+            return (ORIGINS.of(forward) or Origin(forward, None)).location
+        if frame is None and self.owner is not None:
+            return str(self.owner.label)
+        if frame is None and not frames:
+            return self.caller.location if self.caller and self.caller._frames() else str(self.op.name)
+        frame = frame or frames[0]
+        return f"{os.path.basename(frame.filename)}:{frame.lineno}"
 
     @property
     def place(self) -> tuple[str, str]:

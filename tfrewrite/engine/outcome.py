@@ -31,6 +31,8 @@ class Failure:
     reason: str
     #: It gave one, which failed its check.
     mismatch: bool = False
+    #: Only its floats differed, so that a wider tolerance would have let it pass.
+    in_numbers: bool = False
     #: What was raised, if a bug is to blame.
     bug: BaseException | None = None
 

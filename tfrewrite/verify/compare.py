@@ -24,6 +24,15 @@ class Disagreement(Exception):
         super().__init__(message)
         self.position = position
 
+    @property
+    def in_numbers(self) -> bool:
+        """Whether finite floats are all that differ, here or in the one that this restates. A tolerance can help."""
+        return isinstance(self.__context__, Disagreement) and self.__context__.in_numbers
+
+
+class _TooFarApart(Disagreement):
+    in_numbers = True
+
 
 @dataclass(frozen=True)
 class Tolerance:
@@ -151,4 +160,5 @@ def _require(fine: np.ndarray, new: np.ndarray, old: np.ndarray, errors: np.ndar
     if not fine.all():
         worst = int(np.argmax(~fine if errors is None else errors))
         given, wanted = (format(x.flat[worst], "" if errors is None else ".7g") for x in (new, old))
-        raise Disagreement(f"it gives {given} where the original gives {wanted}", worst)
+        kind = _TooFarApart if errors is not None and np.isfinite(errors.flat[worst]) else Disagreement
+        raise kind(f"it gives {given} where the original gives {wanted}", worst)
