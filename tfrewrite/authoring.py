@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from tfrewrite import api, quiet, targets
 from tfrewrite.lift.eager import traceable
-from tfrewrite.report.errors import Error, UnsupportedError
+from tfrewrite.report.errors import Error, ForeignError, UnsupportedError, foreign_code
 from tfrewrite.report.findings import FIXABLE, FIXED, Finding, Report
 from tfrewrite.subjects.function import Source
 from tfrewrite.targets.base import Target
@@ -194,7 +194,7 @@ class _Call:
     def create_variables(self) -> None:
         """A first call may create them, which only a `tf.function` can do while it traces."""
         # The check reports a function that can't be traced.
-        with contextlib.suppress(Exception), quiet.silenced():
+        with contextlib.suppress(Error, ForeignError), foreign_code(), quiet.silenced():
             self.subject.get_concrete_function(*(self.source.input_signature or self.inputs or ()))
 
 

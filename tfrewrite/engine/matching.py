@@ -14,7 +14,7 @@ from tfrewrite.engine.graph import Graph, Node, Value
 from tfrewrite.engine.reading import trace
 from tfrewrite.engine.rule import Rule
 from tfrewrite.engine.site import Site
-from tfrewrite.report.errors import Error, gist
+from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
 
 Bindings = dict[Value, Value]
 _PATTERN_DTYPES = (tf.float32, tf.int32, tf.bool, tf.complex64)
@@ -48,10 +48,10 @@ def pattern_graph(rule: Rule) -> Graph:
     failures = []
     for dtype in _PATTERN_DTYPES:
         try:
-            with tf.init_scope():
+            with foreign_code(), tf.init_scope():
                 graph = trace(rule.pattern, [tf.TensorSpec(None, dtype)] * count)
-        except Exception as error:
-            failures.append(error)
+        except ForeignError as failed:
+            failures.append(failed.error)
             continue
         if len(graph.outputs) != 1 or _through_identities(graph.outputs[0]).node is None:
             raise Error(f"The pattern of the rule {rule.name} must compute exactly one tensor.")

@@ -42,7 +42,7 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
         cause = "" if "pickle" in str(error) else f" ({gist(error)})"
         raise Error(
             f"{path}: this is not a whole .npy or .npz file of numbers or text; save it with np.savez.{cause}"
-        ) from None
+        ) from error
     if not arrays or not all(isinstance(array, np.ndarray) for array in arrays.values()):
         raise Error(f"{path}: it holds no NumPy arrays; save them with np.savez.")
     return {name: np.asarray(array, array.dtype.newbyteorder("=")) for name, array in arrays.items()}

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from tfrewrite._keras import serialization
-from tfrewrite.report.errors import Error, gist
+from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
 
 _MISSING_CLASS = re.compile(
     r"(?:Could not locate (?:class|function)|Unknown [\w ]+:|Could not deserialize class) '?([\w<>.]+)"
@@ -64,12 +64,13 @@ def _load(path: Path, suffix: str, version: str, unsafe: bool, compiled: bool) -
         if suffix and not named.name.endswith(suffix):
             named = Path(shutil.copyfile(path, Path(scratch, f"model{suffix}")))
         try:
-            with serialization.safe_mode(keras, not unsafe) if suffix == ".h5" else contextlib.nullcontext():
-                return keras.models.load_model(str(named), compile=compiled, safe_mode=not unsafe)
+            with foreign_code():
+                with serialization.safe_mode(keras, not unsafe) if suffix == ".h5" else contextlib.nullcontext():
+                    return keras.models.load_model(str(named), compile=compiled, safe_mode=not unsafe)
         except Error as error:
             raise Error(f"{path}: {error}", error.report) from None
-        except Exception as error:
-            raise _explained(path, error, unsafe) from None
+        except ForeignError as failed:
+            raise _explained(path, failed.error, unsafe) from failed.error
 
 
 def _explained(path: Path, error: Exception, unsafe: bool) -> Error:

@@ -16,7 +16,7 @@ from google.protobuf import message, text_format
 
 from tfrewrite import _tf
 from tfrewrite.files import keras_files, paths, saved_model_folder
-from tfrewrite.report.errors import Error, gist
+from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
 
 _CODE = re.compile(r"(?P<file>.+\.py)(:(?P<name>[^:/\\]*))?", re.IGNORECASE | re.DOTALL)
 _OLD_VARIABLES = ("Variable", "VariableV2")
@@ -58,17 +58,18 @@ def _folder(path: Path, unsafe: bool, compiled: bool) -> Any:
             raise keras_files.weights_only(path)
         raise Error(f"{path}: this folder has no saved_model.pb, so it is not a SavedModel.")
     try:
-        try:
-            # An absolute path, so that no name is taken for a remote file system's.
-            loaded = tf.saved_model.load(str(path.resolve()))
-        except ValueError as error:
-            if "tags" not in str(error):
-                raise
-            loaded = tf.saved_model.load(str(path.resolve()), tags=[tf.saved_model.SERVING])
-    except Exception as error:
+        with foreign_code():
+            try:
+                # An absolute path, so that no name is taken for a remote file system's.
+                loaded = tf.saved_model.load(str(path.resolve()))
+            except ValueError as error:
+                if "tags" not in str(error):
+                    raise
+                loaded = tf.saved_model.load(str(path.resolve()), tags=[tf.saved_model.SERVING])
+    except ForeignError as failed:
         raise Error(
-            f"{path}: the SavedModel is damaged, cut off or incomplete; export it again. ({gist(error)})"
-        ) from None
+            f"{path}: the SavedModel is damaged, cut off or incomplete; export it again. ({gist(failed.error)})"
+        ) from failed.error
     if hasattr(loaded, "prune"):
         signatures = {key: _without_old_variables(signature) for key, signature in loaded.signatures.items()}
         loaded.signatures = _tf.signature_map(signatures)
@@ -121,17 +122,18 @@ def _frozen_graph(path: Path) -> tf.Module:
     if any(node.op in (*_OLD_VARIABLES, "VarHandleOp") for node in definition.node):
         raise Error(f"{path}: the graph has variables but not their values. Give the SavedModel, or freeze it first.")
     try:
-        whole = tf.compat.v1.wrap_function(lambda: tf.graph_util.import_graph_def(definition, name=""), [])
-        ops = whole.graph.get_operations()
-        inputs = {op.name: op.outputs[0] for op in ops if op.type == "Placeholder"}
-        unread = [op for op in ops if op.outputs and not any(y.consumers() for y in op.outputs)]
-        outputs = {op.name: op.outputs[0] for op in unread if op.type not in _NOT_OUTPUTS}
-        pruned = whole.prune(list(inputs.values()), outputs)
-        specs = [tf.TensorSpec(x.shape, x.dtype, name) for name, x in inputs.items()]
-        module = tf.Module()
-        module.signatures = {"serving_default": tf.function(lambda *x: pruned(*x)).get_concrete_function(*specs)}
-    except Exception as error:
-        raise Error(f"{path}: the graph can't be imported: {gist(error)}") from None
+        with foreign_code():
+            whole = tf.compat.v1.wrap_function(lambda: tf.graph_util.import_graph_def(definition, name=""), [])
+            ops = whole.graph.get_operations()
+            inputs = {op.name: op.outputs[0] for op in ops if op.type == "Placeholder"}
+            unread = [op for op in ops if op.outputs and not any(y.consumers() for y in op.outputs)]
+            outputs = {op.name: op.outputs[0] for op in unread if op.type not in _NOT_OUTPUTS}
+            pruned = whole.prune(list(inputs.values()), outputs)
+            specs = [tf.TensorSpec(x.shape, x.dtype, name) for name, x in inputs.items()]
+            module = tf.Module()
+            module.signatures = {"serving_default": tf.function(lambda *x: pruned(*x)).get_concrete_function(*specs)}
+    except ForeignError as failed:
+        raise Error(f"{path}: the graph can't be imported: {gist(failed.error)}") from failed.error
     return module
 
 

@@ -17,7 +17,7 @@ from tfrewrite.driver.program import Export
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.sandbox import Arrays, Result, Sandbox, draws_random_numbers
 from tfrewrite.files import saved_model
-from tfrewrite.report.errors import Error, MismatchError, UnsupportedError, gist
+from tfrewrite.report.errors import Error, ForeignError, MismatchError, UnsupportedError, foreign_code, gist
 from tfrewrite.report.findings import Report
 from tfrewrite.targets.base import TargetError
 from tfrewrite.targets.tflite import runtime
@@ -79,9 +79,10 @@ def _with_several_signatures(fixed: Any, session: Session, options: Mapping[str,
             for name, value in options.items():
                 setattr(converter, name, value)
             try:
-                return bytes(converter.convert())
-            except Exception as error:
-                raise TargetError(gist(error)) from None
+                with foreign_code():
+                    return bytes(converter.convert())
+            except ForeignError as failed:
+                raise TargetError(gist(failed.error)) from failed.error
 
 
 def _by_position(options: Mapping[str, Any], export: Export) -> dict[str, Any]:
@@ -93,7 +94,9 @@ def _by_position(options: Mapping[str, Any], export: Export) -> dict[str, Any]:
     def samples() -> Any:
         for sample in getattr(source, "input_gen", source)():
             if isinstance(sample, dict) and not set(sample).issuperset(export.input_names):
-                raise Error(f"a sample has the keys {list(sample)}, but the inputs are {export.input_names}")
+                raise Error(
+                    f"A sample of `representative_dataset` has the keys {list(sample)}, but the inputs are {export.input_names}."
+                )
             yield [sample[name] for name in export.input_names] if isinstance(sample, dict) else sample
 
     return {**options, "representative_dataset": samples}

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from tfrewrite.report.findings import Report
 
 _LIBRARIES = ("tensorflow", "numpy", "scipy", "keras", "tf_keras")
+_SLIPS = (NameError, AttributeError, AssertionError, KeyError, ZeroDivisionError)
+# It reads any attribute that the user's code asks a twin for, a missing one too.
+_PASSES_READS_ON = "tfrewrite.subjects.linking"
 
 
 class Error(Exception):
@@ -52,6 +55,28 @@ class NoGradient(Exception):
     """TensorFlow, or a gradient function of the user's, can't differentiate something. Its cause says why."""
 
 
+class ForeignError(Exception):
+    """The user's code, a plugin or a library has raised `error`."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(gist(error))
+        self.error = error
+
+
+@contextlib.contextmanager
+def foreign_code() -> Iterator[None]:
+    """Goes around code that is not ours and may raise anything. A slip in code of ours that it calls is a `Bug`."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        raiser = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][-1].f_globals.get("__name__", "")
+        if isinstance(error, _SLIPS) and raiser.startswith("tfrewrite.") and raiser != _PASSES_READS_ON:
+            raise Bug(f"It {as_bug(error, 'tfrewrite')}") from error
+        raise ForeignError(error) from error
+
+
 @contextlib.contextmanager
 def differentiating() -> Iterator[None]:
     """Goes around a call of gradient functions and nothing else: they are not ours, and may raise anything."""
@@ -84,7 +109,7 @@ def is_bug(error: Exception, since: int = 0) -> bool:
     modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
     # This is how TensorFlow and NumPy say that operands don't fit. Raised by no library, it is a slip of ours.
     in_library = any(module.startswith(_LIBRARIES) for module in modules[since:])
-    slip = isinstance(error, NameError | AttributeError | AssertionError | KeyError | ZeroDivisionError)
+    slip = isinstance(error, _SLIPS)
     return not modules[-1].startswith(_LIBRARIES) if slip else not in_library
 
 

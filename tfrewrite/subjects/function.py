@@ -17,7 +17,7 @@ from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Outcome
 from tfrewrite.lift.eager import traceable
-from tfrewrite.report.errors import Error, gist
+from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
 from tfrewrite.report.notes import Unverified
 from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, example_calls, leaf_names
 from tfrewrite.subjects.plan import Plan
@@ -161,11 +161,14 @@ class FixedFunction:
 
         samples = as_samples(examples, arguments.specs)
         try:
-            graph = self._session.trace(flat, arguments.specs)
-        except Exception as error:
-            if isinstance(error, Error) or not wrap_errors:
-                raise
-            raise Error(f"{self._source.name} can't be traced with these inputs: {gist(error)}") from error
+            with foreign_code():
+                graph = self._session.trace(flat, arguments.specs)
+        except ForeignError as failed:
+            if not wrap_errors:
+                raise failed.error from None
+            raise Error(
+                f"{self._source.name} can't be traced with these inputs: {gist(failed.error)}"
+            ) from failed.error
         program = Program(graph, samples, name=self._source.name)
         outcome = self._session.mend(program)
         self._session.confirm(program, outcome)

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfrewrite.engine.capabilities import ALIASES, plugin_targets
 from tfrewrite.engine.registry import plugins_are_on
-from tfrewrite.report.errors import Error
+from tfrewrite.report.errors import Error, ForeignError, foreign_code
 from tfrewrite.targets.base import Target
 from tfrewrite.targets.tflite.target import TFLite
 from tfrewrite.targets.tflite_gpu.target import TFLiteGpu
@@ -48,9 +48,10 @@ def _named(target: Any) -> Target:
 
 def _of_plugin(entry: EntryPoint) -> Target:
     try:
-        target = entry.load()()
-    except Exception as error:  # Another package's code may raise anything.
-        raise Error(f"The target {entry.name!r} failed to load from {entry.value}: {error!r}") from error
+        with foreign_code():
+            target = entry.load()()
+    except ForeignError as failed:
+        raise Error(f"The target {entry.name!r} failed to load from {entry.value}: {failed.error!r}") from failed.error
     # A saved model finds its target again by this name.
     if not isinstance(target, Target) or target.name != entry.name.lower():
         raise Error(

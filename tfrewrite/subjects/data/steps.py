@@ -11,7 +11,7 @@ from tfrewrite._tf import data as internals
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.runtime import draws
-from tfrewrite.report.errors import Error, gist
+from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
 from tfrewrite.report.notes import Unverified
 from tfrewrite.subjects.data import functions, generators, probe, sources
 from tfrewrite.targets.host import NO_PYTHON
@@ -77,9 +77,10 @@ class Rebuilder:
             return all(sources.pipelines_for(part, session.registry) for part in parts)
 
         try:
-            source = generators.source_behind(function, arguments, known)
-        except Exception as error:
-            raise Error(f"The callable given to Dataset.from_generator fails: {gist(error)}") from error
+            with foreign_code():
+                source = generators.source_behind(function, arguments, known)
+        except ForeignError as failed:
+            raise Error(f"The callable given to Dataset.from_generator fails: {gist(failed.error)}") from failed.error
         conversion = sources.convert(source, session)
         if conversion is None:
             return dataset

@@ -17,7 +17,7 @@ from tfrewrite.driver.session import Session
 from tfrewrite.engine.equality import same_values
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Outcome
-from tfrewrite.report.errors import Error, gist
+from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
 from tfrewrite.report.notes import Caution
 from tfrewrite.subjects.arguments import Arguments, leaf_names
 from tfrewrite.subjects.keras import host_metrics, saving
@@ -228,11 +228,10 @@ class _Twin:
     def _first_that_traces(self, candidates: list[Inputs]) -> tuple[Inputs, Graph]:
         for inputs in candidates:
             try:
-                return inputs, self._forward(inputs, training=False)
-            except Error:
-                raise
-            except Exception as error:
-                failure = error
+                with foreign_code():
+                    return inputs, self._forward(inputs, training=False)
+            except ForeignError as failed:
+                failure = failed.error
         advice = "" if candidates[0].examples else " If it takes other inputs than floats, pass an example as `inputs`."
         raise Error(f"{self.layer.name} can't be traced: {gist(failure)}{advice}") from failure
 

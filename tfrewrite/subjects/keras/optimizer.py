@@ -13,7 +13,7 @@ from tfrewrite.driver.program import Program
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Outcome
-from tfrewrite.report.errors import gist
+from tfrewrite.report.errors import ForeignError, foreign_code, gist
 from tfrewrite.report.notes import Unverified
 
 # A kernel and a bias stand in for the model's weights, whose update would take as long to trace as the model.
@@ -30,11 +30,14 @@ def check_update(optimizer: Any, keras: Any, session: Session) -> None:
         return
     name = f"the update of {type(optimizer).__name__}"
     try:
-        # A strategy's scope belongs to a thread, and inside one an update can't be traced alone.
-        with ThreadPoolExecutor(1) as outside_any_scope:
-            graph = outside_any_scope.submit(_traced_update, optimizer, keras, session).result()
-    except Exception as error:
-        session.note(Unverified(f"{name} is unverified, because a copy of it can't be traced: {gist(error, 120)}"))
+        with foreign_code():
+            # A strategy's scope belongs to a thread, and inside one an update can't be traced alone.
+            with ThreadPoolExecutor(1) as outside_any_scope:
+                graph = outside_any_scope.submit(_traced_update, optimizer, keras, session).result()
+    except ForeignError as failed:
+        session.note(
+            Unverified(f"{name} is unverified, because a copy of it can't be traced: {gist(failed.error, 120)}")
+        )
         return
     rejected = session.rejected(graph)
     for node, rejection in rejected.items():

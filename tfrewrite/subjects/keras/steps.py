@@ -15,7 +15,7 @@ from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Outcome
 from tfrewrite.engine.sandbox import Arrays, Sandbox
-from tfrewrite.report.errors import Error, gist
+from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
 from tfrewrite.report.notes import Unverified
 from tfrewrite.subjects import linking
 from tfrewrite.subjects.arguments import Arguments, as_samples
@@ -128,14 +128,13 @@ class Steps:
         failures = []
         for batch in self._batches(step):
             try:
-                if step != PREDICT:
-                    self.compile_twin()  # Afresh, because losses and metrics adapt to the first labels that they see.
-                    training.build_metrics(self.model, batch.filled(batch.specs))
-                return batch, self._trace(step, batch)
-            except Error:
-                raise
-            except Exception as error:  # The user's code may raise anything.
-                failures.append((batch, error))
+                with foreign_code():
+                    if step != PREDICT:
+                        self.compile_twin()  # Afresh: losses and metrics adapt to the first labels that they see.
+                        training.build_metrics(self.model, batch.filled(batch.specs))
+                    return batch, self._trace(step, batch)
+            except ForeignError as failed:
+                failures.append((batch, failed.error))
         self._report_failure(step, failures)
         return None
 
@@ -167,16 +166,17 @@ class Steps:
         plain = twins.of(linking.first_original(self.original))
         samples = self._samples(batch)[0] if self.ran_eagerly else []
         try:
-            if self.given is not None:
-                arguments = {**twins.of(self.given), "jit_compile": False}
-                training.compile_twin(plain, library_of(plain), arguments)
-            if samples:
-                with training.variables_restored(twins.all):
-                    training.run_step(plain, step, batch.filled([tf.constant(x) for x in samples[0]]))
-            else:
-                training.build_metrics(plain, batch.filled(batch.specs))
-                self._trace(step, batch, plain)
-        except Exception:  # The user's code may raise anything.
+            with foreign_code():
+                if self.given is not None:
+                    arguments = {**twins.of(self.given), "jit_compile": False}
+                    training.compile_twin(plain, library_of(plain), arguments)
+                if samples:
+                    with training.variables_restored(twins.all):
+                        training.run_step(plain, step, batch.filled([tf.constant(x) for x in samples[0]]))
+                else:
+                    training.build_metrics(plain, batch.filled(batch.specs))
+                    self._trace(step, batch, plain)
+        except ForeignError:
             return False
         return True
 

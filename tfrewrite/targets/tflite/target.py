@@ -16,7 +16,7 @@ from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.reading import CALLS
 from tfrewrite.engine.sandbox import Arrays, Runner, Sandbox, on_cpu
 from tfrewrite.engine.site import Isolated, Site
-from tfrewrite.report.errors import gist
+from tfrewrite.report.errors import ForeignError, foreign_code, gist
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.targets.tflite import log as tflite_log
 from tfrewrite.targets.tflite import runtime as tflite_runtime
@@ -110,16 +110,17 @@ class TFLite(Target):
     def convert_function(self, concrete: Any, **options: Any) -> bytes:
         with on_cpu(), quiet.captured_stderr() as log, no_functions_left_over():
             try:
-                # Given a trackable object as well, the converter would drop Keras 3 weights without a word.
-                converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete])
-                converter.target_spec = self.float_spec
-                for name, value in options.items():
-                    setattr(converter, name, value)
-                return bytes(converter.convert())
-            except Exception as error:
+                with foreign_code():
+                    # Given a trackable object as well, the converter would drop Keras 3 weights without a word.
+                    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete])
+                    converter.target_spec = self.float_spec
+                    for name, value in options.items():
+                        setattr(converter, name, value)
+                    return bytes(converter.convert())
+            except ForeignError as failed:
                 logged = tflite_log.refusals(log())
-                message = logged[0].reason() if logged else tflite_log.unlabelled(gist(error))
-                raise ConversionError(message, log()) from None
+                message = logged[0].reason() if logged else tflite_log.unlabelled(gist(failed.error))
+                raise ConversionError(message, log()) from failed.error
 
     def _lists_and_what_they_hide(self, graph: Graph, writes: list[Node], log: str) -> dict[Node, Rejection]:
         """An error about a TensorList stops the converter before it looks at any other op."""
