@@ -95,7 +95,8 @@ def _by_position(options: Mapping[str, Any], export: Export) -> dict[str, Any]:
         for sample in getattr(source, "input_gen", source)():
             if isinstance(sample, dict) and not set(sample).issuperset(export.input_names):
                 raise Error(
-                    f"A sample of `representative_dataset` has the keys {list(sample)}, but the inputs are {export.input_names}."
+                    f"A sample of `representative_dataset` has the keys {list(sample)}, "
+                    f"but the inputs are {export.input_names}."
                 )
             yield [sample[name] for name in export.input_names] if isinstance(sample, dict) else sample
 
