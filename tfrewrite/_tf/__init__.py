@@ -15,7 +15,6 @@ from tensorflow.core.protobuf import meta_graph_pb2 as meta_graph_pb2
 from tensorflow.core.protobuf import saved_model_pb2 as saved_model_pb2
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.autograph.core import ag_ctx
-from tensorflow.python.distribute import tpu_util
 from tensorflow.python.eager.polymorphic_function import autograph_util
 from tensorflow.python.framework import config, func_graph, kernels, op_def_library, op_def_registry, ops
 from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
@@ -31,6 +30,8 @@ from tensorflow.python.trackable import base as trackable
 from tensorflow.python.trackable import data_structures
 from tensorflow.python.util import nest
 
+from tfrewrite._tf import distribute
+from tfrewrite._tf.distribute import in_tpu_program as in_tpu_program
 from tfrewrite._tf.folding import fold_constant as fold_constant
 from tfrewrite.overlap import shared
 
@@ -65,10 +66,6 @@ def in_xla_program() -> bool:
     return bool(control_flow_util.GraphOrParentsInXlaContext(ops.get_default_graph()))
 
 
-def in_tpu_program() -> bool:
-    return tpu_util.enclosing_tpu_context() is not None
-
-
 @contextlib.contextmanager
 def outside_traces() -> Iterator[None]:
     """`tf.init_scope`, except that tapes opened inside it record, and outer traces see none of its variables."""
@@ -76,7 +73,7 @@ def outside_traces() -> Iterator[None]:
     while isinstance(graph, func_graph.FuncGraph):
         watched.append((graph, graph._watched_variables))
         graph._watched_variables, graph = type(graph._watched_variables)(), graph.outer_graph
-    with tf.init_scope():
+    with tf.init_scope(), distribute.outside_tpu_program():
         paused = pywrap_tfe.TFE_Py_TapeSetIsStopped()
         pywrap_tfe.TFE_Py_TapeSetRestartOnThread()
         try:

@@ -146,7 +146,9 @@ class Checker:
     def _pair(self, program: Program, new: Graph) -> Pair:
         levels = self._target.pixel_levels(program.graph)
         tolerance = Tolerance.of([program.graph, new], self._options.rtol, self._options.atol, levels)
-        return Pair(program.graph, new, tolerance, known=program.results)
+        pair = Pair(program.graph, new, tolerance, known=program.results)
+        pair.compares_state = program.compares_state
+        return pair
 
     def _samples(self, program: Program, pair: Pair) -> list[Arrays]:
         if program.samples is None:

@@ -35,6 +35,8 @@ class Program:
     name: str = "function"
     #: Whether the examples are only guesses, so that it is no error if the original fails on them.
     guessed: bool = False
+    #: Whether the values that it leaves in variables are compared, besides its outputs.
+    compares_state: bool = True
     samples: list[Arrays] | None = None
     results: Known = field(default_factory=dict)
 

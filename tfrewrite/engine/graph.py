@@ -49,6 +49,8 @@ class Node:
         #: Control dependencies.
         self.after = after
         self.origin = origin
+        #: The calls that were inlined to get to it, from the outermost. It runs where they were placed.
+        self.inlined_from: tuple[tf.Operation, ...] = ()
         #: The branches of a conditional, the condition and body of a loop, or a call that is not inlined.
         self.bodies: list[Graph] = []
         #: A custom gradient; or what it raised when traced, to raise again if the gradient is ever taken.

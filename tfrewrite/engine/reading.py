@@ -28,6 +28,7 @@ _FUNCTION_ATTRS = {
     **dict.fromkeys(SWITCHES, ("branches",)),
     **dict.fromkeys(LOOPS, ("cond", "body")),
 }
+_TPU_LAUNCH = ("TPUReplicateMetadata", "TPUCompilationResult")
 _CYCLES = ("NextIteration", "RefNextIteration")
 # A call whose function has one of these attributes means more than its body.
 KEPT_CALL_ATTRS = ("_XlaMustCompile", "_implements", "_noinline")
@@ -145,6 +146,7 @@ class _Reader:
         after: list[Node],
         caller: Origin | None,
         outer: dict[int, Value],
+        calls: tuple[tf.Operation, ...] = (),
     ) -> list[Value]:
         values = {id(tensor): value for tensor, value in zip(source.inputs, arguments)}
         values.update({id(tensor): values[id(inner)] for tensor, inner in source.captures if id(inner) in values})
@@ -152,19 +154,20 @@ class _Reader:
         finished: dict[tf.Operation, list[Node]] = {
             tensor.op: [value.node] if value.node else [] for tensor, value in zip(source.inputs, arguments)
         }
-        must_run = set(source.control_outputs)
+        must_run = {*source.control_outputs, *filter(_launches_tpu_program, source.get_operations())}
         with_gradients = []
         for op in _in_order(source, set(finished)):
             inputs = [values[id(tensor)] for tensor in op.inputs]
             waits = [node for control in op.control_inputs for node in finished[control]]
             origin = ORIGINS.of(op) or Origin(op, caller)
-            if (op.type in CALLS and not kept_call_attrs(op)) or _tf.calls_by_type(op):
+            if (op.type in CALLS and not kept_call_attrs(op) and not _calls_tpu_program(op)) or _tf.calls_by_type(op):
                 first_effect = len(self._effects)
                 callee = _tf.function_graph(op, _function_names(op)[0])
-                outputs = self._inline(callee, inputs, after + waits, origin, {**outer, **values})
+                outputs = self._inline(callee, inputs, after + waits, origin, {**outer, **values}, (*calls, op))
                 finished[op] = self._effects[first_effect:] + [value.node for value in outputs if value.node]
             else:
                 node = Node(op, inputs, waits, origin)
+                node.inlined_from = calls
                 node.bodies = [_Reader(body, origin).body(body) for body in _bodies(op)]
                 if node.stateful or op in must_run or (op.type == "NoOp" and followed.marked_by(node)):
                     node.after = after + waits
@@ -185,6 +188,16 @@ def _custom_gradient(node: Node, values: dict[int, Value]) -> Backward | Excepti
         return trace_backward(node, values)
     except NoGradient as error:
         return error.__cause__ if isinstance(error.__cause__, Exception) else error
+
+
+def _launches_tpu_program(op: tf.Operation) -> bool:
+    """TensorFlow finds these ops by itself, whether or not another one uses them."""
+    return op.type in _TPU_LAUNCH or (op.type == "Identity" and "replicated_input_" in op.name)
+
+
+def _calls_tpu_program(op: tf.Operation) -> bool:
+    """Inlined twice, its two programs would have one name."""
+    return any(inner.type in _TPU_LAUNCH for inner in _bodies(op)[0].get_operations())
 
 
 def _bodies(op: tf.Operation) -> list[_tf.FuncGraph]:

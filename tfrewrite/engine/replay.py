@@ -10,14 +10,15 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite._tf import distribute
 from tfrewrite.engine import control_flow
 from tfrewrite.engine.graph import Backward, Graph, Node, Value
 from tfrewrite.engine.origin import ORIGINS, Origin
 from tfrewrite.engine.reading import CALLS, trace
 from tfrewrite.engine.runtime import drafts, draws, followed
 
-# These name other ops of the old graph, or describe outputs that may change.
-_DROPPED_ATTRS = ("_class", "_output_shapes", "_acd_function_control_output")
+# These name other ops of the old graph or its TPU program, or describe outputs that may change.
+_DROPPED_ATTRS = ("_class", "_output_shapes", "_acd_function_control_output", distribute.CLUSTER)
 
 
 def emit(node: Node, inputs: Sequence[tf.Tensor], **changed_attrs: Any) -> list[tf.Tensor]:
@@ -68,8 +69,9 @@ class Replay:
     def run(self, graph: Graph, arguments: Sequence[Any], handles: Mapping[int, tf.Tensor] | None = None) -> list[Any]:
         """Returns the flat outputs. `handles` stand in for captured tensors, which are given by id."""
         self.values.update(zip(graph.inputs, arguments))
+        stand_ins = distribute.handles_in_tpu_program(graph.variables) if handles is None else handles
         for value, tensor in graph.captures:
-            self.values[value] = _tf.current_graph().capture((handles or {}).get(id(tensor), tensor))
+            self.values[value] = _tf.current_graph().capture(stand_ins.get(id(tensor), tensor))
         if handles is None:
             _tf.watch(graph.variables)
         self.steps(graph)
@@ -108,6 +110,8 @@ class Replay:
 
     def plain(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
         device = node.op.device if self.faithful else ""
+        if device and "TPU_REPLICATED_CORE" not in device and distribute.in_tpu_program():
+            device = ""  # It was read from one copy of a variable, and now each replica reads its own.
         with tf.device(device) if device else contextlib.nullcontext():
             return emit(node, inputs)
 

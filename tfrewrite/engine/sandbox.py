@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf, quiet
+from tfrewrite._tf import distribute
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.replay import Replay, emit
 from tfrewrite.engine.runtime import draws
@@ -26,6 +27,21 @@ _ONLY_UNDER_XLA = re.compile(
 )
 # On several threads, these CPU kernels lose updates.
 _RACY = frozenset({"CropAndResizeGradImage"})
+# A check runs one replica alone. A collective op would wait for the others, and leave theirs broken when it failed.
+_ALONE: dict[str, Callable[..., list[tf.Tensor]]] = {
+    **dict.fromkeys(
+        ("CollectiveReduceV2", "CollectivePermute", "CrossReplicaSum", "NcclAllReduce", "TPUReplicatedInput"),
+        lambda node, x, *others: [x],
+    ),
+    **dict.fromkeys(("TPUReplicateMetadata", "TPUCompilationResult"), lambda node: [""] * len(node.outputs)),
+    "TPUReplicatedOutput": lambda node, x: [x] * len(node.outputs),
+    "CollectiveGatherV2": lambda node, x, count, *others: [
+        tf.tile(x, tf.concat([[count], tf.ones([tf.rank(x) - 1], tf.int32)], 0))
+    ],
+    "AllToAll": lambda node, x, groups: [
+        tf.concat(tf.split(x, node.attrs["split_count"], node.attrs["split_dimension"]), node.attrs["concat_dimension"])
+    ],
+}
 
 
 @dataclass
@@ -49,6 +65,11 @@ class Harmless(Replay):
     def plain(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
         if _only_has_outside_effects(node):
             return []
+        if node.type in _ALONE:
+            return _ALONE[node.type](node, *inputs)
+        if node.type == "XlaSetDynamicDimensionSize" and node.inputs[0].node and node.inputs[0].node.type in _ALONE:
+            padded, axis, size = inputs
+            return [tf.gather(padded, tf.range(size), axis=tf.get_static_value(axis))]
         if node.stateful and "seed2" in node.raw_attrs and not draws.is_introduced(node):
             # Ops that share their seeds draw the same numbers for the user, and so they do here.
             seeds = node.attrs["seed"], node.attrs["seed2"]
@@ -144,6 +165,8 @@ def as_array(tensor: tf.Tensor) -> np.ndarray:
 
 
 def read_variable(handle: tf.Tensor) -> tf.Tensor:
+    if distribute.is_packed(handle):
+        return tf.identity(distribute.read_packed(handle, _tf.variable_dtype(handle)))
     return tf.identity(tf.raw_ops.ReadVariableOp(resource=handle, dtype=_tf.variable_dtype(handle)))
 
 
@@ -174,7 +197,8 @@ def _is_harmless_as_traced(graph: Graph) -> bool:
     """Whether `Harmless` would copy it unchanged, and it only reads variables that are on the CPU."""
     if graph.concrete is None or graph.enclosed or any("CPU:0" not in tensor.device for _, tensor in graph.captures):
         return False
-    return not any(node.bodies or node.op.device or (node.stateful and node.type not in _READS) for node in graph.nodes)
+    changed = lambda node: node.type in _ALONE or (node.stateful and node.type not in _READS)
+    return not any(node.bodies or node.op.device or changed(node) for node in graph.nodes)
 
 
 def _only_has_outside_effects(node: Node) -> bool:

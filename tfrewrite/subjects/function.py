@@ -12,20 +12,18 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite._tf import distribute
 from tfrewrite.driver.program import Export, Fixed, Program
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Outcome
 from tfrewrite.lift.eager import traceable
 from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
-from tfrewrite.report.notes import Unverified
+from tfrewrite.subjects import distributed
 from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, example_calls, leaf_names
 from tfrewrite.subjects.plan import Plan
 from tfrewrite.subjects.python_state import fingerprint
 
-UNCHECKED_IN_REPLICAS = (
-    "as a whole is unverified, because it was first traced under a strategy; pass examples to `fix` as `inputs`"
-)
 _RENEWED = "_tfrewrite_renewed"
 
 
@@ -59,11 +57,12 @@ class FixedFunction:
     def __init__(self, source: Source, session: Session) -> None:
         self._source = source
         self._session = session
-        self._graphs: dict[Any, tuple[Outcome, Arguments]] = {}
+        self._graphs: dict[Any, tuple[Outcome | distributed.Loop, Arguments]] = {}
         self._examples: dict[Any, Sequence[Any]] = {}
         self._state = fingerprint(source.holder)
         self._changes_seen = 0
         self._call = traceable(source.function) if source.autograph else source.function
+        self._under_strategy = distributed.UnderStrategy(source.name, session, compiled=self._compiles_itself)
 
     def prepare(self, args: Sequence[Any], examples: Sequence[Any] = (), kwargs: Any = None) -> Export:
         """Mends and checks now what a call with these arguments would trace."""
@@ -73,6 +72,7 @@ class FixedFunction:
             program, result = self._session.retry_until_verified(
                 lambda: self._mend(arguments, examples, wrap_errors=True)
             )
+        self._under_strategy.checked = True
         return Export(program, result, self._input_names(arguments), leaf_names(result.structure, "output"))
 
     def _input_names(self, arguments: Arguments) -> list[str]:
@@ -100,7 +100,8 @@ class FixedFunction:
             fixed.__signature__ = self._signature  # type: ignore[attr-defined]
         # What is left for the host can't be inside a compiled function.
         jit_compile = None if self._compiles_itself or self._session.error() else source.jit_compile
-        return tf.function(fixed, source.input_signature, autograph=False, jit_compile=jit_compile)
+        result = tf.function(fixed, source.input_signature, autograph=False, jit_compile=jit_compile)
+        return result if jit_compile or source.input_signature else distribute.inlined_in_replicas(result)
 
     @property
     def _compiles_itself(self) -> bool:
@@ -135,12 +136,9 @@ class FixedFunction:
         return Arguments((bound.args, bound.kwargs))
 
     def _traced(self, arguments: Arguments) -> Any:
-        args, kwargs = arguments.filled(arguments.inputs)
+        flat = functools.partial(self._flat, arguments)
         if tf.distribute.has_strategy():
-            if not self._examples and not self._graphs:
-                self._session.note(Unverified(f"{self._source.name} {UNCHECKED_IN_REPLICAS}"))
-            # Each replica has its own variables, so one graph can't serve them all.
-            return self._session.call_mended(lambda: self._call(*args, **kwargs), compiled=self._compiles_itself)
+            return self._under_strategy.call(flat, arguments.inputs)
         if arguments.key not in self._graphs:
             examples = self._examples.get(arguments.key, ())
             try:
@@ -149,20 +147,26 @@ class FixedFunction:
                 self._graphs.pop(arguments.key, None)
                 raise
         outcome, _ = self._graphs[arguments.key]
+        if isinstance(outcome, distributed.Loop):
+            return outcome.call(lambda: flat(*arguments.inputs), arguments.inputs, self._session)
         if not (outcome.changes or outcome.hosted or self._compiles_itself):
-            return self._call(*args, **kwargs)
+            return flat(*arguments.inputs)
         graph, replay = outcome.graph, self._session.replay_for(outcome, compiled=self._compiles_itself)
         return graph.pack(replay.run(graph, [*arguments.inputs, *graph.enclosed]))
 
-    def _mend(self, arguments: Arguments, examples: Sequence[Any], *, wrap_errors: bool) -> tuple[Program, Graph]:
-        def flat(*tensors: tf.Tensor) -> Any:
-            args, kwargs = arguments.filled(tensors)
-            return self._call(*args, **kwargs)
+    def _flat(self, arguments: Arguments, *tensors: tf.Tensor) -> Any:
+        args, kwargs = arguments.filled(tensors)
+        return self._call(*args, **kwargs)
 
+    def _mend(self, arguments: Arguments, examples: Sequence[Any], *, wrap_errors: bool) -> tuple[Program, Graph]:
+        flat = lambda *tensors: self._flat(arguments, *tensors)
         samples = as_samples(examples, arguments.specs)
         try:
             with foreign_code():
-                graph = self._session.trace(flat, arguments.specs)
+                if wrap_errors:
+                    graph, is_step = distributed.trace_example(flat, arguments.specs, self._session)
+                else:
+                    graph, is_step = self._session.trace(flat, arguments.specs), False
         except ForeignError as failed:
             if not wrap_errors:
                 raise failed.error from None
@@ -170,6 +174,11 @@ class FixedFunction:
                 f"{self._source.name} can't be traced with these inputs: {gist(failed.error)}"
             ) from failed.error
         program = Program(graph, samples, name=self._source.name)
+        if distributed.is_loop(graph, self._session):
+            loop = distributed.mend_loop(program, self._session)
+            if not is_step:
+                self._graphs[arguments.key] = loop, arguments
+            return program, graph
         outcome = self._session.mend(program)
         self._session.confirm(program, outcome)
         # The arguments are kept so that the ids in their key stay theirs.

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite.engine.dependence import dependents
 from tfrewrite.engine.graph import Graph, Node, Value
 from tfrewrite.engine.reading import is_differentiable, trace
 from tfrewrite.engine.replay import emit
@@ -17,6 +18,7 @@ from tfrewrite.report.errors import differentiating, own_work
 
 _WIDER = {tf.float16: tf.float64, tf.bfloat16: tf.float64, tf.float32: tf.float64, tf.complex64: tf.complex128}
 _RECORDS_PER_NODE = 2
+_SMALL_GRADIENT = 1e-2
 
 
 def trainable_handles(graph: Graph) -> list[tf.Tensor]:
@@ -38,6 +40,31 @@ def gradient(graph: Graph, handles: Sequence[tf.Tensor], *, xla: bool = False) -
 
     with own_work("Tracing a gradient to check it"):
         return trace(function, graph.specs, xla=xla)
+
+
+def from_tape(graph: Graph) -> set[Value]:
+    """What a gradient tape has computed in the graph, and all that follows from that."""
+    taped = (node for node in graph.nodes if any("gradient_tape/" in op.name for op in (node.op, *node.inlined_from)))
+    return dependents(graph, (value for node in taped for value in node.outputs))
+
+
+def with_gradients_joined(step: Graph, positions: Collection[int]) -> Graph:
+    """A train step's outputs, with those at `positions` and all that it sums across replicas in one vector.
+
+    A gradient that cancels, as a bias's does before a normalization, is rounding noise. So each is measured against
+    the largest.
+    """
+
+    def function(*arguments: tf.Tensor) -> list[tf.Tensor]:
+        replay = Harmless()
+        outputs = replay.run(step, arguments)
+        summed = [replay.values[node.inputs[0]] for node in step.nodes if node.type == "CrossReplicaSum"]
+        parts = [x for x in (*summed, *(outputs[i] for i in positions)) if x.dtype.is_floating]
+        joined = tf.concat([[0.0], *(tf.reshape(tf.cast(x, tf.float32), [-1]) for x in parts)], 0)
+        others = [x for i, x in enumerate(outputs) if i not in positions or not x.dtype.is_floating]
+        return [*others, 1 + joined / (_SMALL_GRADIENT + tf.reduce_max(tf.abs(joined)))]
+
+    return trace(function, step.specs, xla=True)
 
 
 def _weights(output: tf.Tensor, position: int) -> tf.Tensor:

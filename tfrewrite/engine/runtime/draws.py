@@ -56,6 +56,7 @@ _STATELESS: dict[str, Callable[..., tf.Tensor]] = {
 
 _mark: contextvars.ContextVar[int | None] = contextvars.ContextVar("tfrewrite_draw_mark", default=None)
 _check_keys: contextvars.ContextVar[np.random.Generator | None] = contextvars.ContextVar("tfrewrite_keys", default=None)
+_replica: contextvars.ContextVar[tf.Tensor | None] = contextvars.ContextVar("tfrewrite_replica", default=None)
 _seeded_keys: weakref.WeakKeyDictionary[Any, np.random.Generator] = weakref.WeakKeyDictionary()
 
 
@@ -91,6 +92,16 @@ def keys_from(generator: np.random.Generator) -> Iterator[None]:
         yield
     finally:
         _check_keys.reset(token)
+
+
+@contextlib.contextmanager
+def for_replica(number: tf.Tensor | None) -> Iterator[None]:
+    """For a replayed TPU program, in which no replica context tells the replicas apart."""
+    token = _replica.set(number)
+    try:
+        yield
+    finally:
+        _replica.reset(token)
 
 
 def use_key(number: tf.Tensor) -> None:
@@ -146,6 +157,7 @@ def _site_key() -> tf.Tensor:
         key = _element_key() if call_time.is_dataset_function() else call_time.capture(_BASE_KEY, _site_key, _KEY)
     replica = tf.distribute.get_replica_context()
     replicas = [replica.replica_id_in_sync_group] if replica and replica.num_replicas_in_sync > 1 else []
+    replicas += [] if _replica.get() is None else [_replica.get()]
     for number in (_next_number(function, "_tfrewrite_sites"), *call_time.loop_counters(), *replicas):
         key = key * _MULTIPLIERS + tf.cast(number, tf.int32)
     return key

@@ -19,9 +19,8 @@ from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.origin import OWNERS
 from tfrewrite.engine.sandbox import Arrays
 from tfrewrite.lift.eager import traceable
-from tfrewrite.report.notes import Unverified
+from tfrewrite.subjects import distributed
 from tfrewrite.subjects.arguments import Arguments
-from tfrewrite.subjects.function import UNCHECKED_IN_REPLICAS
 from tfrewrite.subjects.keras import faults, host_metrics
 from tfrewrite.subjects.python_state import fingerprint
 
@@ -174,10 +173,10 @@ class Part:
         self.session.confirm(program, self.session.mend(program))
 
     def _check_first_trace(self, arguments: Arguments) -> None:
+        graph = self.traced(arguments)
         if tf.distribute.has_strategy():
-            self.session.note(Unverified(f"{self.label} {UNCHECKED_IN_REPLICAS}"))
+            distributed.check_first_trace(graph, self.label, self.session, training=None if self.trained else False)
         else:
-            graph = self.traced(arguments)
             self.session.retry_until_verified(lambda: self._confirm(graph, []))
         self.checked = True
 

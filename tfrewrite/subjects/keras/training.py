@@ -13,6 +13,7 @@ from tfrewrite import _tf
 from tfrewrite._keras import compiling
 from tfrewrite._keras.layers import clear_losses, layers_of
 from tfrewrite._keras.library import is_built_in, keras_class_names, of_keras_3
+from tfrewrite._tf import distribute
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph
 
@@ -46,8 +47,7 @@ def as_one_replica(model: Any) -> Iterator[None]:
     if not compiling.is_distributed(model):
         yield
         return
-    strategy = model.distribute_strategy
-    with strategy.scope(), tf.distribute.ReplicaContext(strategy, 0):
+    with distribute.as_first_replica(model.distribute_strategy):
         yield
 
 
