@@ -19,8 +19,8 @@ PUBLIC = {
     "fix freeze rule to_tflite translates",
     "tfrewrite.extend": "Capabilities Graph Node Rejection Result Sample Target TargetError emit gradient_of lowering "
     "note pipeline rebuild",
-    "tfrewrite.extend.arrays": "Masked Padded asarray capacity elementwise example_values fails forward_callback host "
-    "inexact insist is_certain lift lift_callback on_host raises",
+    "tfrewrite.extend.arrays": "Masked Padded asarray assert_on_host capacity elementwise example_values fails "
+    "forward_callback host inexact insist is_certain lift lift_callback on_host raises raises_on_host",
     "tfrewrite.extend.data": "Comparison Conversion Translate Translated",
     "tfrewrite.testing": "check_rule check_sample",
 }
@@ -31,7 +31,7 @@ PARAMETERS = {
     "freeze": "source folder steps overwrite",
     "compatible": "function converter_target_spec target converter_allow_custom_ops raise_exception fix",
     "rule": "op pattern samples targets canonical companions",
-    "translates": "calls samples masked numpy",
+    "translates": "calls samples masked numpy view in_place padded",
 }
 
 

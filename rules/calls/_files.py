@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import Decline
-from tfrewrite.extend.arrays import asarray, fails, is_certain, on_host
+from tfrewrite.extend.arrays import asarray, is_certain, on_host, raises_on_host
 
 _as_written = tf.autograph.experimental.do_not_convert
 
@@ -59,7 +59,7 @@ def opened(source: Any, binary: bool = True) -> File:
     if is_certain():
         return File(tf.io.read_file(path), path, binary=binary)
     contents, found = read_if_there(path)
-    return File(fails(~found, FileNotFoundError, contents, path + " can't be read"), path, found, binary)
+    return File(raises_on_host(~found, FileNotFoundError, contents, path + " can't be read"), path, found, binary)
 
 
 def read_if_there(path: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

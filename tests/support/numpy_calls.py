@@ -53,7 +53,7 @@ _LINES = {
         s[np.triu_indices(4, 1)], s[np.tril_indices(4)], s[np.triu_indices_from(s)], s[np.tril_indices_from(s, -1)]
         np.roll(a, 2), np.roll(a, i[0], axis=0), a[i, j], a[::-1, 1::2], a[..., None][:, j], a[i[0] : i[0] + 2]
         changed(np.put, u, [0, 3], v[:2]), changed(np.putmask, a, a > 0, b), changed(np.copyto, a, b)
-        changed(np.fill_diagonal, s, 0), changed(np.add.at, u, i, v)
+        changed(np.fill_diagonal, s, 0), changed(np.add.at, u, i, v), changed(np.place, a, a > 0, v[:2])
         changed(np.put_along_axis, a, np.argmax(b, 1)[:, None], 9, 1)
     """,
     "shaping": """

@@ -7,7 +7,7 @@ from helpers import assert_close, normal
 
 import tfrewrite
 from tfrewrite.engine import gradients, mender, sandbox
-from tfrewrite.lift.values import operators
+from tfrewrite.lift.values import arithmetic
 from tfrewrite.verify import derived
 
 X = normal(4, 3)
@@ -58,7 +58,7 @@ def test_a_translation_that_raises_is_named_as_the_bug():
 @pytest.mark.parametrize("raising", ["0", "1"])
 def test_a_bug_in_the_translator_is_no_refusal(monkeypatch, raising):
     monkeypatch.setenv("TFREWRITE_RAISE_BUGS", raising)
-    monkeypatch.setattr(operators, "binary", slip)
+    monkeypatch.setattr(arithmetic, "compute", slip)
     with pytest.raises(tfrewrite.Error, match="a bug in tfrewrite") as raised:
         tfrewrite.fix(doubled, "xla", inputs=X)
     assert isinstance(raised.value.__cause__, AttributeError)

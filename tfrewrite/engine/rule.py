@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tfrewrite.engine.graph import Graph, Node
 
 Function = Callable[..., Any]
+VIEWS = ("same", "reshaped", "strided", "parts", "unknown")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +60,9 @@ class Translation(Definition):
     masked: bool = False
     #: Whether it is written in NumPy, and so is translated in turn.
     numpy: bool = False
+    view: str | Function | None = None
+    in_place: bool = False
+    padded: Function | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,15 +133,29 @@ def lowering(
 
 
 def translates(
-    *calls: str, samples: Sequence[Any] = (), masked: bool = False, numpy: bool = False
+    *calls: str,
+    samples: Sequence[Any] = (),
+    masked: bool = False,
+    numpy: bool = False,
+    view: str | Function | None = None,
+    in_place: bool = False,
+    padded: Function | None = None,
 ) -> Callable[[Function], Translation]:
     """Makes a TensorFlow function the in-graph form of Python library calls, given by their dotted names.
 
     With `numpy`, the function is written in NumPy instead, and is translated like the body of a callback.
+
+    The other arguments say what the library's call does, and so hold for its other translations too. With `in_place`
+    it changes its first argument, whose new value the function returns. `view` says how its result shares the memory
+    of that argument: "same", "reshaped", "strided", "parts" or "unknown"; or it is a function
+    `(rank, contiguous, *other_arguments)` that gives one of those, or None for a copy. `padded(call, *arguments)` is
+    the form for `Padded` arrays, where `call` makes the library's call on whole tensors.
     """
     if not calls or not all(isinstance(call, str) and "." in call for call in calls):
         raise Error('A translation needs the dotted name of a call: @tfrewrite.translates("scipy.special.expit").')
-    return lambda function: Translation(function, samples, (), calls, masked, numpy)
+    if not callable(view) and view not in (None, *VIEWS):
+        raise Error(f"`view` must be a function or one of {', '.join(map(repr, VIEWS))}, not {view!r}.")
+    return lambda function: Translation(function, samples, (), calls, masked, numpy, view, in_place, padded)
 
 
 def pipeline(accepts: Callable[[Any], bool], *, samples: Sequence[Any] = ()) -> Callable[[Function], Pipeline]:

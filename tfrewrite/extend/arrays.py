@@ -21,13 +21,17 @@ from tfrewrite.lift.arrays.bounds import capacity
 from tfrewrite.lift.arrays.masked import Masked, Padded, asarray, elementwise
 from tfrewrite.lift.callback import lift
 from tfrewrite.lift.context import host, on_host, raises
-from tfrewrite.lift.hosting import example_values, fails, inexact, insist, is_certain
+from tfrewrite.lift.hosting import assert_on_host, example_values, inexact, is_certain, raises_on_host
 from tfrewrite.lift.ops import forward_callback, lift_callback
+
+# The earlier names of these two.
+insist, fails = assert_on_host, raises_on_host
 
 __all__ = [
     "Masked",
     "Padded",
     "asarray",
+    "assert_on_host",
     "capacity",
     "elementwise",
     "example_values",
@@ -41,4 +45,5 @@ __all__ = [
     "lift_callback",
     "on_host",
     "raises",
+    "raises_on_host",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,30 +14,20 @@ from tfrewrite import _tf
 from tfrewrite.engine import registry
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.rule import Translation, note
-from tfrewrite.lift.arrays.masked import Masked, Padded, asarray
-from tfrewrite.lift.context import host, on_host
-from tfrewrite.lift.interpreter import calls
+from tfrewrite.lift.arrays.masked import Masked, asarray, select_data, unmasked
+from tfrewrite.lift.context import allowing_dynamic_shapes, dynamic_shapes, host, on_host
+from tfrewrite.lift.interpreter.interpreter import Interpreter
 from tfrewrite.lift.library import Library
-from tfrewrite.lift.python_state import following, outside
-from tfrewrite.lift.values import containers, mixed
-from tfrewrite.lift.values.branching import followed, join, select_data, taken
-from tfrewrite.lift.values.kinds import (
-    Array,
-    Choice,
-    Dict,
-    Items,
-    Kind,
-    List,
-    StandIn,
-    Variable,
-    data_of,
-    describe,
-    is_numeric,
-    kind_of,
-    rebuilt,
-    unmasked,
-)
-from tfrewrite.lift.values.state import Run, all_of, run
+from tfrewrite.lift.model.array import Array, Kind, data_of, kind_of
+from tfrewrite.lift.model.branching import join, paths_through
+from tfrewrite.lift.model.operations import call, describe, entries_of, to_python
+from tfrewrite.lift.model.state import Args, InvalidInputs, Kwargs, all_of, current
+from tfrewrite.lift.model.value import Choice, Items, Variable, of, rebuilt
+from tfrewrite.lift.python_state import following
+from tfrewrite.lift.values import outside
+from tfrewrite.lift.values.dicts import Dict
+from tfrewrite.lift.values.lists import List
+from tfrewrite.lift.values.stand_ins import StandIn, from_python
 from tfrewrite.report.errors import Decline
 
 
@@ -67,27 +58,30 @@ def capabilities_of(target: str) -> Capabilities:
 
 def translate(
     function: Callable[..., Any],
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
+    args: Args,
+    kwargs: Kwargs,
     kind: Kind,
     target: Capabilities,
     dtypes: Sequence[tf.DType] | None = None,
     variables: dict[int, tf.Tensor] | None = None,
 ) -> Any:
     """`variables` lets it use and change variables: their values by the id of their handle, which are updated."""
-    library = Library(registry.current().all(Translation))
+    installed = [each for each in registry.installed() if isinstance(each, Translation)]
+    library = Library(registry.current().all(Translation), installed)
     first_op = _tf.last_op_id(_tf.current_graph())
-    with following.recorded(target) as reads, Run(library, target, reads).active():
-        state = run()
+    # A converter may fold the shapes that depend on the data.
+    shapes = allowing_dynamic_shapes(target.dynamic_shapes or target.runs_files)
+    with following.recorded(target) as reads, shapes, (state := Interpreter(library, reads)).active():
         state.failed = Variable("failed", False)
         if variables is not None:
             state.variables = {key: Array(value, Kind.TENSOR) for key, value in variables.items()}
-        given = _argument(tuple(args), kind), _argument(kwargs, kind).get()
-        paths = followed(lambda: calls.call(function, *given[0], **given[1]))
-        raised = taken(0, "raise")
+        given, named = from_python((tuple(args), kwargs), functools.partial(_argument, kind))
+        paths = paths_through(lambda: call(function, *given, **named.get()))
+        raised = state.pop_exits(0, "raise")
         if not paths:
             error = raised[0].value
-            raise Decline(f"with inputs of these shapes and dtypes it always raises {type(error).__name__}: {error}")
+            what = f"{type(error).__name__}: {error}"
+            raise InvalidInputs(f"with inputs of these shapes and dtypes it always raises {what}")
         value = join(paths)
         failed = [all_of(path.facts) for path in raised]
         failed += [] if state.failed.get() is False else [asarray(data_of(state.failed.get()))]
@@ -108,70 +102,57 @@ def translate(
     return result
 
 
-def _argument(value: Any, kind: Kind) -> Any:
-    if isinstance(value, tf.Tensor):
-        floats = kind == Kind.NUMPY and (value.dtype.is_floating or value.dtype.is_complex)
-        return Array(tf.stop_gradient(value) if floats else tf.identity(value), kind)
-    if isinstance(value, tuple):
-        return rebuilt(value, (_argument(item, kind) for item in value))
-    if isinstance(value, list):
-        return List([_argument(item, kind) for item in value])
-    if isinstance(value, dict):
-        return Dict({key: _argument(item, kind) for key, item in value.items()})
-    return outside.copied(value, "an argument")
+def _argument(kind: Kind, value: object) -> Any:
+    if not isinstance(value, tf.Tensor):
+        return outside.copied(value, "an argument")
+    floats = kind == Kind.NUMPY and (value.dtype.is_floating or value.dtype.is_complex)
+    return Array(tf.stop_gradient(value) if floats else tf.identity(value), kind)
 
 
-def _outputs(value: Any, dtypes: Sequence[tf.DType]) -> list[tf.Tensor]:
+def _outputs(value: object, dtypes: Sequence[tf.DType]) -> list[tf.Tensor]:
     if not dtypes:
         return []
     if isinstance(value, Choice):
         return [_either(value.test, *pair) for pair in zip(_outputs(value.yes, dtypes), _outputs(value.no, dtypes))]
     # TensorFlow takes a list as one item for each output, and drops the items that are left over.
-    parts = [containers.items(value).at(i) for i in range(len(dtypes))] if isinstance(value, tuple | List) else [value]
+    parts = [of(value).items().at(i) for i in range(len(dtypes))] if isinstance(value, tuple | List) else [value]
     if len(parts) < len(dtypes):
         raise Decline(f"it returns one value where {len(dtypes)} are declared")
     return [_tensor(part, dtype) for part, dtype in zip(parts, dtypes)]
 
 
-def _result(value: Any) -> Any:
-    if isinstance(value, Choice):
-        return tf.nest.map_structure(lambda a, b: _either(value.test, a, b), _result(value.yes), _result(value.no))
-    if isinstance(value, tuple):
-        return rebuilt(value, map(_result, value))
-    if isinstance(value, List) and value.static:
-        return list(map(_result, value.get()))
-    if isinstance(value, Dict):
-        return {key: _result(item) for key, item in value.get().items()}
-    if value is None:
-        return None
+@functools.singledispatch
+def _result(value: object) -> Any:
+    """Python's containers, with a tensor for all else in them."""
     tensor = _tensor(value, None)
     # As TensorFlow converts the Python number that a loss or a layer returns.
-    narrow = run().variables is not None and kind_of(value) == Kind.PYTHON and tensor.dtype == tf.float64
+    narrow = current().variables is not None and kind_of(value) == Kind.PYTHON and tensor.dtype == tf.float64
     return tf.cast(tensor, tf.float32) if narrow else tensor
 
 
-def _tensor(value: Any, dtype: tf.DType | None) -> tf.Tensor:
-    if isinstance(value, Choice):
-        return _either(value.test, _tensor(value.yes, dtype), _tensor(value.no, dtype))
-    if isinstance(value, mixed.Mixed) and dtype is not None:
-        data = value.converted(dtype)
-    elif isinstance(value, List | tuple | Items):
-        data = containers.to_array(List(containers.entries(value)))
-    elif isinstance(value, StandIn) and hasattr(value.value, "__tf_tensor__"):
-        data = value.value
-    elif is_numeric(value) or isinstance(value, str | bytes):
-        data = data_of(value)
-    else:
+_result.register(type(None), lambda _: None)
+_result.register(tuple, lambda items: rebuilt(items, map(_result, items)))
+_result.register(List, lambda x: list(map(_result, x.get())) if x.static else _result.dispatch(object)(x))
+_result.register(Dict, lambda x: {key: _result(item) for key, item in x.get().items()})
+_result.register(Choice, lambda x: tf.nest.map_structure(functools.partial(_either, x.test), *_result((x.yes, x.no))))
+
+
+@functools.singledispatch
+def _tensor(value: object, dtype: tf.DType | None) -> tf.Tensor:
+    as_tensor = isinstance(value, StandIn) and hasattr(value.value, "__tf_tensor__")
+    data = asarray(to_python(value), dtype) if as_tensor else of(value).as_data(dtype)
+    if data is None:
         raise Decline(f"it returns {'None' if value is None else 'a ' + describe(value)} where a tensor is declared")
-    data = asarray(data, dtype)
-    if isinstance(data, Padded):
-        return unmasked(data, "it returns")
-    return tf.boolean_mask(data.values, data.mask) if isinstance(data, Masked) else data
+    return data.trimmed() if isinstance(data, Masked) else unmasked(data, "it returns")
+
+
+_tensor.register(Choice, lambda x, dtype: _either(x.test, _tensor(x.yes, dtype), _tensor(x.no, dtype)))
+_tensor.register(Items, lambda items, dtype: _tensor(List(entries_of(items)), dtype))
 
 
 def _either(test: tf.Tensor, yes: tf.Tensor, no: tf.Tensor) -> tf.Tensor:
     if not yes.shape.is_compatible_with(no.shape):
-        if not run().dynamic_shapes:
+        if not dynamic_shapes():
             raise Decline(f"it returns the shape {yes.shape} or {no.shape} depending on the data, which XLA can't do")
         return tf.cond(test, lambda: yes, lambda: tf.cast(no, yes.dtype))
     return select_data(test, yes, tf.cast(no, yes.dtype))
@@ -181,11 +162,7 @@ def _poisoned(result: Any, failed: tf.Tensor, errors: Sequence[str], rare: Seque
     """An accelerator can't raise, so a result that Python would not have given is made NaN."""
     causes = list(dict.fromkeys([*([f"it raises {' or '.join(errors)}"] if errors else []), *rare]))
     if on_host():
-        message = (
-            f"The callback fails on this input: {', or '.join(causes)}"
-            if causes
-            else "The callback fails on this input."
-        )
+        message = "The callback fails on this input" + (f": {', or '.join(causes)}" if causes else ".")
         with tf.control_dependencies([tf.debugging.Assert(~failed, [message])]):
             return tf.nest.map_structure(lambda x: x if x is None else tf.identity(x), result)
     if causes and any(x is not None and not x.dtype.is_floating for x in tf.nest.flatten(result)):

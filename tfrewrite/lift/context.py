@@ -5,22 +5,37 @@ from __future__ import annotations
 import contextlib
 import contextvars
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 Raised = tuple[Any, type[BaseException], str]
 
 _host = contextvars.ContextVar("tfrewrite_host", default=False)
+_dynamic_shapes = contextvars.ContextVar("tfrewrite_dynamic_shapes", default=False)
 _raised: contextvars.ContextVar[list[Raised] | None] = contextvars.ContextVar("tfrewrite_raised", default=None)
 
 
 @contextlib.contextmanager
-def host() -> Iterator[None]:
-    """Marks what is translated inside as part of an input pipeline, which runs on the host."""
-    token = _host.set(True)
+def setting(variable: contextvars.ContextVar[Any], value: T) -> Iterator[T]:
+    token = variable.set(value)
     try:
-        yield
+        yield value
     finally:
-        _host.reset(token)
+        variable.reset(token)
+
+
+def host() -> contextlib.AbstractContextManager[object]:
+    """Marks what is translated inside as part of an input pipeline, which runs on the host."""
+    return setting(_host, True)
+
+
+def allowing_dynamic_shapes(allowed: bool) -> contextlib.AbstractContextManager[object]:
+    return setting(_dynamic_shapes, allowed or on_host())
+
+
+def dynamic_shapes() -> bool:
+    """Whether a tensor's shape may depend on the data, which XLA doesn't allow."""
+    return _dynamic_shapes.get()
 
 
 def on_host() -> bool:
@@ -40,11 +55,5 @@ def raises(condition: Any, exception: type[BaseException], message: str) -> None
         found.append((condition, exception, message))
 
 
-@contextlib.contextmanager
-def collected_raises() -> Iterator[list[Raised]]:
-    found: list[Raised] = []
-    token = _raised.set(found)
-    try:
-        yield found
-    finally:
-        _raised.reset(token)
+def collected_raises() -> contextlib.AbstractContextManager[list[Raised]]:
+    return setting(_raised, [])

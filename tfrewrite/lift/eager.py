@@ -31,10 +31,12 @@ from tfrewrite.engine.rule import collected_notes, note
 from tfrewrite.engine.runtime import draws
 from tfrewrite.engine.sandbox import read_variable
 from tfrewrite.lift.callback import capabilities_of, translate
+from tfrewrite.lift.context import setting
 from tfrewrite.lift.interpreter import source
+from tfrewrite.lift.model.array import Kind
+from tfrewrite.lift.model.state import InvalidInputs
 from tfrewrite.lift.packages import package_of
 from tfrewrite.lift.python_state import following
-from tfrewrite.lift.values.kinds import Kind
 from tfrewrite.lift.values.variables import MoreVariables
 from tfrewrite.report.errors import Decline, Error, gist
 
@@ -43,7 +45,6 @@ _NEEDS_VALUES = re.compile(
     r"[sS]ymbolic ?(`?tf\.)?Tensor|numpy\(\) is only|attribute 'numpy'|'NoneType' object cannot be interpreted"
     r"|is out of scope|cannot be accessed from here"
 )
-_WRONG_INPUTS = ("it always raises", "it can't be traced")
 _BROAD = frozenset({"BaseException", "Exception", "AttributeError", "TypeError", "NotImplementedError", "RuntimeError"})
 _TENSOR_PACKAGES = ("tensorflow", "keras", "tf_keras", "builtins")
 
@@ -72,15 +73,10 @@ _tracing: contextvars.ContextVar[_Tracing | None] = contextvars.ContextVar("tfre
 
 def tracing(make: Callable[[], T], target: Capabilities, *, ran_eagerly: bool) -> T:
     """Calls `make`, which traces `traceable` functions. `ran_eagerly` says that the user never traced them."""
-    token = _tracing.set(_Tracing(target, ran_eagerly))
-    try:
+    with setting(_tracing, _Tracing(target, ran_eagerly)):
         while True:
-            try:
+            with contextlib.suppress(_Retrace):
                 return make()
-            except _Retrace:
-                continue
-    finally:
-        _tracing.reset(token)
 
 
 def traceable(function: Callable[..., Any], written: Any = None, *, autograph: bool = True) -> Callable[..., Any]:
@@ -101,8 +97,10 @@ def traceable(function: Callable[..., Any], written: Any = None, *, autograph: b
             result = converted(*args, **kwargs)
             if not draws or not _has_drawn(draws):
                 return result
-        except Exception as error:
-            if isinstance(error, Error) or not _NEEDS_VALUES.search(gist(error, 1000)):
+        except Error:
+            raise
+        except Exception as error:  # The user's code runs here, and TensorFlow has no class for this error.
+            if not _NEEDS_VALUES.search(gist(error, 1000)):
                 raise
         if context and any(map(_tf.is_stateful, _tf.ops_since(graph, before))):
             context.eager_only.append(written)
@@ -121,7 +119,7 @@ class EagerCall:
         self._tensors = [x for x in tf.nest.flatten(self._arguments) if isinstance(x, tf.Tensor)]
         self._handles: list[tf.Tensor] = []
         self._variables: list[tf.Variable] = []
-        self._code = getattr(_plain(function), "__code__", _plain.__code__)
+        self._code = getattr(_underlying(function), "__code__", _underlying.__code__)
         self._graph, self._notes = self._translation()
         #: The positions, among the handles, of the variables that it writes.
         self._written = list(self._graph.structure[1])
@@ -130,12 +128,8 @@ class EagerCall:
         """Adds the op to the trace, with the reads and writes of the variables around it."""
         _tf.watch(self._variables)
         inputs = [*self._tensors, *map(read_variable, self._handles)]
-        outputs = (
-            _with_source_location(self._code)(
-                tf.py_function, self, inputs, [value.dtype for value in self._graph.outputs]
-            )
-            or []
-        )
+        dtypes = [value.dtype for value in self._graph.outputs]
+        outputs = _with_source_location(self._code)(tf.py_function, self, inputs, dtypes) or []
         for output, value in zip(outputs, self._graph.outputs):
             output.set_shape(value.shape)
         result, written = self._graph.pack(outputs)
@@ -203,9 +197,9 @@ class EagerCall:
             except MoreVariables as more:
                 self._handles += more.handles
                 self._variables += more.variables
+            except InvalidInputs as error:
+                raise ValueError(str(error)) from error
             except Decline as error:
-                if any(words in str(error) for words in _WRONG_INPUTS):
-                    raise ValueError(str(error)) from error
                 location = f"{os.path.basename(self._code.co_filename)}:{self._code.co_firstlineno}"
                 raise EagerOnly(str(error), location) from error
 
@@ -224,7 +218,7 @@ def _with_source_location(code: CodeType) -> Callable[..., Any]:
     return FunctionType(caller.__code__.replace(co_filename=code.co_filename, co_firstlineno=code.co_firstlineno), {})
 
 
-def _plain(function: Any) -> Any:
+def _underlying(function: Any) -> Any:
     function = inspect.unwrap(getattr(function, "func", function))
     return getattr(function, "__func__", function) if inspect.isroutine(function) else type(function).__call__
 
@@ -243,7 +237,7 @@ def _has_drawn(before: tuple[Any, Any]) -> bool:
 
 def _would_hide_failure(function: Any, depth: int = 3) -> bool:
     """Whether a `try` in it, or in a helper, would catch the error of a trace and make a constant of its fallback."""
-    plain = _plain(function)
+    plain = _underlying(function)
     own = isinstance(plain, FunctionType) and package_of(plain) not in _TENSOR_PACKAGES
     found = source.definition(plain.__code__, plain.__globals__) if own and depth else None
     if found is None:
@@ -255,23 +249,23 @@ def _would_hide_failure(function: Any, depth: int = 3) -> bool:
     if inspect.ismethod(function) and source.parameters(found[0]):
         scope[source.parameters(found[0])[0]] = function.__self__
 
-    def called(nodes: Sequence[Any]) -> list[Any]:
-        return [_resolved(node.func, scope) for node in source.own_nodes(nodes) if isinstance(node, gast.Call)]
+    def called(nodes: Sequence[gast.AST]) -> list[Any]:
+        return [_resolved(node.func, scope) for node in source.only(gast.Call, source.own_nodes(nodes))]
 
     body = source.body_of(found[0])
-    for node in source.own_nodes(body):
-        if isinstance(node, gast.Try) and any(map(_is_broad, node.handlers)):
+    for node in source.only(gast.Try, source.own_nodes(body)):
+        if any(map(_is_broad, node.handlers)):
             numpy = any(getattr(part, "attr", None) == "numpy" for part in source.own_nodes(node.body))
             if numpy or any(package_of(callee) in ("numpy", "scipy", "sklearn") for callee in called(node.body)):
                 return True
     return any(_would_hide_failure(callee, depth - 1) for callee in called(body) if inspect.isroutine(callee))
 
 
-def _is_broad(handler: Any) -> bool:
+def _is_broad(handler: gast.ExceptHandler) -> bool:
     return handler.type is None or any(name.id in _BROAD for name in source.names_in(handler.type))
 
 
-def _resolved(node: Any, scope: dict[str, Any]) -> Any:
+def _resolved(node: gast.AST, scope: dict[str, Any]) -> Any:
     if not isinstance(node, gast.Attribute):
         return scope.get(getattr(node, "id", ""))
     owner = _resolved(node.value, scope)

@@ -14,8 +14,8 @@ import tensorflow as tf
 from tfrewrite import _tf
 from tfrewrite.engine.dependence import SHAPE_READERS, dependents
 from tfrewrite.engine.graph import Graph
-from tfrewrite.lift.context import raises
-from tfrewrite.lift.values.state import all_of, run
+from tfrewrite.lift.context import raises, setting
+from tfrewrite.lift.model.state import all_of, current, is_caught
 
 Examples = Sequence[Sequence[np.ndarray]]
 
@@ -40,13 +40,8 @@ class Evidence:
 _evidence: contextvars.ContextVar[Evidence | None] = contextvars.ContextVar("tfrewrite_evidence", default=None)
 
 
-@contextlib.contextmanager
-def shown(evidence: Evidence) -> Iterator[None]:
-    token = _evidence.set(evidence)
-    try:
-        yield
-    finally:
-        _evidence.reset(token)
+def shown(evidence: Evidence) -> contextlib.AbstractContextManager[object]:
+    return setting(_evidence, evidence)
 
 
 def entering(token: str, arguments: Sequence[tf.Tensor]) -> None:
@@ -81,7 +76,7 @@ def translated(graph: Graph) -> None:
 
 
 def example_values(tensor: tf.Tensor) -> list[Any]:
-    """The tensor's value for each example that gives one. It is a guess at the others: `insist` on what is assumed."""
+    """The tensor's value for each example that gives one. It is a guess at the others: `assert_on_host` it."""
     evidence = _evidence.get()
     if evidence is None:
         return []
@@ -89,24 +84,24 @@ def example_values(tensor: tf.Tensor) -> list[Any]:
     return [value for value in _evaluated(tensor, given) if value is not None]
 
 
-def insist(condition: Any, value: Any, message: Any) -> Any:
+def assert_on_host(condition: Any, value: Any, message: Any) -> Any:
     """The value. If the callback comes here and the condition is false, the pipeline stops with the message."""
-    holds = tf.logical_or(condition, tf.logical_not(all_of(run().facts)))
+    holds = tf.logical_or(condition, tf.logical_not(all_of(current().facts)))
     with tf.control_dependencies([tf.raw_ops.Assert(condition=holds, data=[message])]):
         return tf.nest.map_structure(tf.identity, value)
 
 
-def fails(condition: tf.Tensor, exception: type[BaseException], value: Any, message: Any) -> Any:
+def raises_on_host(condition: tf.Tensor, exception: type[BaseException], value: Any, message: Any) -> Any:
     """Like `raises`, but with a message that may be a tensor, for when no `try` catches it. Returns the value."""
-    if not any(issubclass(exception, kind) for kind in run().caught):
-        return insist(tf.logical_not(condition), value, message)
+    if not is_caught(exception):
+        return assert_on_host(tf.logical_not(condition), value, message)
     raises(condition, exception, "")
     return value
 
 
 def is_certain() -> bool:
     """Whether every call comes here, outside any `try`, so that an op may simply fail."""
-    return not run().facts and not run().caught
+    return not current().facts and not current().caught
 
 
 def inexact(levels: int, what: str) -> None:

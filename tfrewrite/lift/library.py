@@ -4,34 +4,54 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from tfrewrite.engine.rule import Translation
 
 _MISSING = object()
 
 
+@dataclass(frozen=True)
+class Known:
+    """What the translations of one callable say of it."""
+
+    #: Those to try in order, and the object to pass first if the callable is one of its methods.
+    translations: Sequence[Translation]
+    first: tuple[object, ...]
+    #: As in `translates`.
+    view: str | Callable[..., str | None] | None
+    in_place: bool
+    padded: Callable[..., Any] | None
+
+
 class Library:
     """Resolves dotted names only in modules that are imported already: the callback can't be using the others."""
 
-    def __init__(self, translations: Sequence[Translation]) -> None:
-        self._names = [(name, translation) for translation in translations for name in translation.calls]
+    def __init__(self, translations: Sequence[Translation], others: Iterable[Translation]) -> None:
+        """The `others` are not tried. What they declare of their calls is true all the same."""
+        self._enabled = set(translations)
+        self._names = [(name, each) for each in dict.fromkeys([*translations, *others]) for name in each.calls]
         self._modules = 0
         self._functions: dict[Any, list[Translation]] = {}
         self._methods: dict[int, list[tuple[type, Translation]]] = {}
         self._alive: list[Any] = []
 
-    def find(self, function: Any) -> tuple[list[Translation], tuple[Any, ...]]:
-        """The translations to try in order, and the object to pass first if `function` is one of its methods."""
+    def find(self, function: Any) -> Known:
         if self._modules != len(sys.modules):
             self._resolve()
-        if _key(function) in self._functions:
-            return self._functions[_key(function)], ()
         owner, name = (function.__self__, function.__name__) if _is_bound(function) else (function, "__call__")
         method = getattr(function, "__func__", None) or inspect.getattr_static(type(owner), name, None)
-        return [found for kind, found in self._methods.get(id(method), ()) if isinstance(owner, kind)], (owner,)
+        direct = self._functions.get(_key(function), [])
+        inherited = [found for kind, found in self._methods.get(id(method), ()) if isinstance(owner, kind)]
+        own, others = ([each for each in group if each in self._enabled] for group in (direct, inherited))
+        declared = lambda fact: next(filter(None, (getattr(each, fact) for each in direct + inherited)), None)
+        in_place = bool(declared("in_place")) or method is np.ufunc.at
+        return Known(own or others, () if own else (owner,), declared("view"), in_place, declared("padded"))
 
     def _resolve(self) -> None:
         self._modules = len(sys.modules)

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite.extend import note
-from tfrewrite.extend.arrays import insist
+from tfrewrite.extend.arrays import assert_on_host
 from tfrewrite_rules.calls._files import File, holds, integer, part
 from tfrewrite_rules.pipelines import _decode
 from tfrewrite_rules.pipelines._decode import Stored
@@ -20,7 +20,7 @@ def decoded(file: File, excused: Any = False, **options: bool) -> Stored:
     note("an image that TensorFlow can't decode, such as a TIFF or a damaged file, stops the pipeline with its name")
     stored = _decode.decode(file.contents, **options)
     fine = (stored.kind != _decode.FAILED) | tf.logical_not(file.found) | excused
-    return Stored(*insist(fine, (stored.pixels, stored.kind), file.name + f" {_decode.UNREADABLE}"))
+    return Stored(*assert_on_host(fine, (stored.pixels, stored.kind), file.name + f" {_decode.UNREADABLE}"))
 
 
 def is_format(file: File, stored: Stored, signature: bytes) -> tf.Tensor:

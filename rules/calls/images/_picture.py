@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfrewrite import Decline
 from tfrewrite.extend import note
-from tfrewrite.extend.arrays import insist, raises
+from tfrewrite.extend.arrays import assert_on_host, raises
 from tfrewrite_rules._shapes import dims
 from tfrewrite_rules.calls.numpy import _common as _numpy
 from tfrewrite_rules.calls.numpy._common import known, only, sizes
@@ -86,7 +86,7 @@ class Picture:
         pixels = self._stored.converted(MODES.index(mode) + 1)
         if mode.endswith("A"):
             plain = tf.logical_not(self._origin.keyed()) | (self._stored.kind == PALETTE)
-            pixels = self._insist(plain, pixels, "has a transparent colour; save it with an alpha channel")
+            pixels = self._assert(plain, pixels, "has a transparent colour; save it with an alpha channel")
         return Picture(Stored(pixels, tf.constant(PLAIN)), self._origin, mode)
 
     def resize(self, size: Any, resample: Any = None, box: Any = None) -> Picture:
@@ -104,12 +104,12 @@ class Picture:
         if method != "nearest":  # Pillow filters neither a palette nor a bilevel image.
             unfiltered, given = (kind == PALETTE) | (kind == BILEVEL), pixels
             pixels = tf.cond(unfiltered, lambda: resized(given, "nearest"), lambda: resized(given))
-            pixels = self._insist(kind != OTHER, pixels, f"is a CMYK or GIF file; {_CONVERT_FIRST}")
+            pixels = self._assert(kind != OTHER, pixels, f"is a CMYK or GIF file; {_CONVERT_FIRST}")
         if "I;16" in self._origin.examples:
             deep, shallow = lambda: tf.bitcast(resized(self._stored.deep_grey())[..., 0], tf.uint8), pixels
             pixels = tf.cond(kind == DEEP_GREY, deep, lambda: shallow)
         else:
-            pixels = self._insist(kind != DEEP_GREY, pixels, f"has 16 bits, unlike the first files; {_CONVERT_FIRST}")
+            pixels = self._assert(kind != DEEP_GREY, pixels, f"has 16 bits, unlike the first files; {_CONVERT_FIRST}")
         return replace(picked, _stored=Stored(pixels, kind))
 
     def crop(self, box: Any) -> Picture:
@@ -124,7 +124,7 @@ class Picture:
             padded = tf.pad(pixels, [*zip(before, after), (0, 0)])
             if not self._mode:  # There, the border is the palette's first colour.
                 inside = (tf.size(padded) == tf.size(pixels)) | (self._stored.kind < PALETTE)
-                padded = self._insist(inside, padded, f"has a palette and is cropped beyond its edge; {_CONVERT_FIRST}")
+                padded = self._assert(inside, padded, f"has a palette and is cropped beyond its edge; {_CONVERT_FIRST}")
             result = tf.slice(padded, [top + before[0], left + before[1], 0], [*shape, -1])
             return tf.ensure_shape(result, [*(n if isinstance(n, int) else None for n in shape), pixels.shape[2]])
 
@@ -158,7 +158,7 @@ class Picture:
             raise Decline(f"the array's dtype and rank depend on the file, and {found}; {_CONVERT_FIRST}")
         like = f"an array like those of the first files ({', '.join(sorted(modes))})"
         note(f"without `convert`, an image that doesn't give {like} stops the pipeline with its name")
-        return self._insist(fits, array, f"doesn't give {like}; {_CONVERT_FIRST}")
+        return self._assert(fits, array, f"doesn't give {like}; {_CONVERT_FIRST}")
 
     def selected(self, test: tf.Tensor, other: Picture) -> Picture | None:
         """One picture for both sides of an `if`, so that what follows is done once."""
@@ -199,8 +199,8 @@ class Picture:
         stored = replace(self._stored, pixels=function(self._stored.pixels)) if pixels else self._stored
         return Picture(stored, self._origin, self._mode, None if self._indices is None else function(self._indices))
 
-    def _insist(self, condition: tf.Tensor, value: tf.Tensor, message: str) -> tf.Tensor:
-        return insist(condition | tf.logical_not(self._origin.found), value, self._origin.name + f" {message}")
+    def _assert(self, condition: tf.Tensor, value: tf.Tensor, message: str) -> tf.Tensor:
+        return assert_on_host(condition | tf.logical_not(self._origin.found), value, self._origin.name + f" {message}")
 
 
 @dataclass(frozen=True, eq=False)

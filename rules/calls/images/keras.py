@@ -37,7 +37,7 @@ def _load_img(
         image = opened.convert(_MODES[color_mode])
         if color_mode == "grayscale":
             shallow = opened._stored.kind != _decode.DEEP_GREY
-            image = image._mapped(lambda pixels: opened._insist(shallow, pixels, "has 16 bits, unlike other files"))
+            image = image._mapped(lambda pixels: opened._assert(shallow, pixels, "has 16 bits, unlike other files"))
     if target_size is None:
         return image
     height, width = sizes(target_size)[:2]

@@ -11,7 +11,7 @@ import tensorflow as tf
 import tfrewrite
 from tfrewrite import Decline
 from tfrewrite.extend import note
-from tfrewrite.extend.arrays import asarray, example_values, inexact, insist, is_certain, on_host, raises
+from tfrewrite.extend.arrays import asarray, assert_on_host, example_values, inexact, is_certain, on_host, raises
 from tfrewrite_rules._shapes import dims
 from tfrewrite_rules.calls._files import File, holds, integer, read_if_there, require_host, text
 from tfrewrite_rules.calls.images import _image_files, _opencv_resize
@@ -37,7 +37,7 @@ def cv2_imread(filename: Any, flags: Any = _COLOR) -> tf.Tensor:
     if is_certain():
         return _image(File(tf.io.read_file(path), path), known(flags, "flags"))
     contents, found = read_if_there(path)
-    return _image(File(insist(found, contents, path + " can't be read"), path), known(flags, "flags"))
+    return _image(File(assert_on_host(found, contents, path + " can't be read"), path), known(flags, "flags"))
 
 
 @tfrewrite.translates("cv2.imdecode")
@@ -77,7 +77,7 @@ def _read_as_grey(file: File, stored: Stored, pixels: tf.Tensor) -> tf.Tensor:
     other_way = holds(header, b"gAMA") | holds(header, b"sRGB") | (integer(file.contents, 24, 1) == 16)
     plain = ~(png & other_way) | tf.reduce_all(pixels[..., :3] == pixels[..., :1])
     why = " is a colour PNG with a gamma or 16 bits; read it in colour, and use cv2.cvtColor"
-    return _luma(insist(plain, pixels, file.name + why), [0, 1, 2], weights, tf.where(png, 0, _HALF))
+    return _luma(assert_on_host(plain, pixels, file.name + why), [0, 1, 2], weights, tf.where(png, 0, _HALF))
 
 
 def _is_cmyk(file: File) -> tf.Tensor:
@@ -106,7 +106,7 @@ def _unchanged(file: File) -> tf.Tensor:
         fits &= ~(png & (integer(file.contents, 24, 1) == 16)) & ~keyed & ((count == 1) == (rank == 2))
         order = tf.cond(count < 3, lambda: tf.stack([0, 0, 0, count - 1]), lambda: tf.constant([2, 1, 0, 3])[:count])
         array = stored.pixels[..., 0] if rank == 2 else tf.gather(stored.pixels, order, axis=2)
-    return tf.ensure_shape(insist(fits, array, file.name + f" is not {form}"), [None] * rank)
+    return tf.ensure_shape(assert_on_host(fits, array, file.name + f" is not {form}"), [None] * rank)
 
 
 @tfrewrite.translates("cv2.resize")
@@ -184,7 +184,7 @@ def _layered(src: Any) -> tuple[tf.Tensor, Any]:
             raise Decline("the rank of its result depends on the number of channels; declare it with tf.ensure_shape")
         is_single = tf.shape(image)[2] == 1
         single = any(example_values(is_single))
-        image = insist(is_single == single, image, "OpenCV is given images of one channel and of several")
+        image = assert_on_host(is_single == single, image, "OpenCV is given images of one channel and of several")
     return image, lambda result: result[..., 0] if single else result
 
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import tfrewrite
 from tfrewrite import Decline
-from tfrewrite.extend.arrays import asarray, example_values, fails, inexact, insist, on_host
+from tfrewrite.extend.arrays import asarray, assert_on_host, example_values, inexact, on_host, raises_on_host
 from tfrewrite_rules._shapes import dims
 from tfrewrite_rules.calls._files import File, opened, part
 from tfrewrite_rules.calls.images import _image_files
@@ -36,7 +36,7 @@ def pillow_open(fp: Any, mode: str = "r") -> Picture:
         inexact(2, "a CMYK JPEG")
     # An empty file or a web page is no image for Pillow either. Any other may be in a format that only it knows.
     no_image = ((file.contents == "") | (part(file.contents, 0, 1) == "<")) & file.found
-    contents = fails(no_image, UnidentifiedImageError, file.contents, file.name + " is not an image")
+    contents = raises_on_host(no_image, UnidentifiedImageError, file.contents, file.name + " is not an image")
     file = replace(file, contents=contents, found=~no_image & file.found)
     stored = _image_files.decoded(file)
     gif, cmyk = _image_files.is_format(file, stored, _decode.GIF), _image_files.is_cmyk(file, stored)
@@ -45,7 +45,9 @@ def pillow_open(fp: Any, mode: str = "r") -> Picture:
 
     def other_mode() -> tf.Tensor:
         grey = tf.cond(gif, lambda: tf.reduce_all(pixels == pixels[..., :1]), lambda: gif)
-        return insist(~grey, tf.where(gif, "P", "CMYK"), file.name + " is a grey GIF, whose mode is not translated")
+        return assert_on_host(
+            ~grey, tf.where(gif, "P", "CMYK"), file.name + " is a grey GIF, whose mode is not translated"
+        )
 
     keyed, turn = (
         (lambda: _image_files.has_transparency_chunk(file, stored)),

@@ -18,23 +18,16 @@ from tfrewrite_rules._shapes import dims
 Function = Callable[..., Any]
 
 
-def numpy(*names: str, masked: bool = False) -> Callable[[Function], Any]:
-    return tfrewrite.translates(*(f"numpy.{name}" for name in names), masked=masked)
+def numpy(*names: str, **declared: Any) -> Callable[[Function], Any]:
+    return tfrewrite.translates(*(f"numpy.{name}" for name in names), **declared)
 
 
-def define(
-    module: dict[str, Any],
-    calls: str | Sequence[str],
-    function: Function,
-    *,
-    masked: bool = False,
-    in_numpy: bool = False,
-) -> None:
+def define(module: dict[str, Any], calls: str | Sequence[str], function: Function, **declared: Any) -> None:
     """Adds a translation to a module, under the name of its first call."""
     calls = [calls] if isinstance(calls, str) else calls
     named = functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
     named.__name__ = calls[0].replace(".", "_")
-    module[named.__name__] = tfrewrite.translates(*calls, masked=masked, numpy=in_numpy)(named)
+    module[named.__name__] = tfrewrite.translates(*calls, **declared)(named)
 
 
 def values_of(x: Any) -> tf.Tensor:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.extend.arrays import asarray
+from tfrewrite.extend.arrays import Padded, asarray
 from tfrewrite_rules._shapes import dims
+from tfrewrite_rules.calls import _padded
 from tfrewrite_rules.calls.numpy._common import (
     Function,
     define,
@@ -26,16 +27,27 @@ from tfrewrite_rules.calls.numpy._common import (
 )
 
 
-@numpy("array", masked=True)
+@numpy("array", masked=True, padded=_padded.stacked)
 def numpy_array(object: Any, dtype: Any = None, *, copy: bool = True, ndmin: int = 0) -> Any:
     only(copy, "copy", True)
     x = asarray(object, dtype)
     return plain(x)[(None,) * (ndmin - rank_of(x))] if ndmin and ndmin > rank_of(x) else x
 
 
-for _name in ("asarray", "asanyarray", "ascontiguousarray"):
-    define(globals(), f"numpy.{_name}", lambda a, dtype=None: asarray(a, dtype), masked=True)
-define(globals(), "numpy.copy", lambda a: asarray(a), masked=True)
+def _as_array(a: Any, dtype: Any = None) -> Any:
+    return asarray(a, dtype)
+
+
+define(globals(), "numpy.asarray", _as_array, masked=True, view="same", padded=_padded.stacked)
+define(globals(), "numpy.asanyarray", _as_array, masked=True, view="same")
+define(
+    globals(),
+    "numpy.ascontiguousarray",
+    _as_array,
+    masked=True,
+    view=lambda rank, contiguous, *_, **__: "same" if contiguous else None,
+)
+define(globals(), "numpy.copy", lambda a: asarray(a), masked=True, padded=Padded.elementwise)
 define(globals(), "numpy.astype", lambda x, dtype: asarray(x, dtype), masked=True)
 
 
@@ -43,10 +55,15 @@ define(globals(), "numpy.astype", lambda x, dtype: asarray(x, dtype), masked=Tru
 def numpy_full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     value = asarray(fill_value, dtype)
     fill = lambda wanted: tf.broadcast_to(value, wanted) if value.shape.rank else tf.fill(wanted, value)
-    return sized(shape, lambda wanted: fill(wanted) if wanted else value)
+    wanted = sizes(shape)
+    rooms = list(map(Padded.room, wanted))
+    if all(room is None for room in rooms[1:]):
+        return sized(wanted, lambda wanted: fill(wanted) if wanted else value)
+    values = fill([n if room is None else room for n, room in zip(wanted, rooms)])
+    return Padded(values, tuple(None if room is None else n for n, room in zip(wanted, rooms)))
 
 
-@numpy("full_like", masked=True)
+@numpy("full_like", masked=True, padded=Padded.elementwise)
 def numpy_full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
     a = asarray(a)
     value = asarray(fill_value, a.dtype if dtype is None else dtype)
@@ -65,7 +82,7 @@ def _filled_like(value: int) -> Function:
 
 for _name, _value in {"zeros": 0, "ones": 1, "empty": 0}.items():
     define(globals(), f"numpy.{_name}", _filled(_value))
-    define(globals(), f"numpy.{_name}_like", _filled_like(_value), masked=True)
+    define(globals(), f"numpy.{_name}_like", _filled_like(_value), masked=True, padded=Padded.elementwise)
 
 
 @numpy("arange")

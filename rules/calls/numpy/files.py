@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfrewrite import Decline
 from tfrewrite.extend import note
-from tfrewrite.extend.arrays import example_values, insist
+from tfrewrite.extend.arrays import assert_on_host, example_values
 from tfrewrite_rules.calls._files import File, integer, opened, part, text
 from tfrewrite_rules.calls.numpy._common import known, numpy, only
 
@@ -93,7 +93,7 @@ def _array(file: File) -> tf.Tensor:
     fits &= tf.strings.length(data) == tf.reduce_prod(shape) * dtype.itemsize
     fits &= rank is None or tf.size(shape) == rank
     message = file.name + f" is missing, damaged, or not a {form} like the first files; save them all alike"
-    fits = insist(fits | tf.logical_not(file.found), fits, message)
+    fits = assert_on_host(fits | tf.logical_not(file.found), fits, message)
 
     def loaded() -> tf.Tensor:
         values, by_columns = _values(data, dtype), tf.strings.regex_full_match(header, "(?s).*True.*")

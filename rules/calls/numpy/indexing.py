@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfrewrite import Decline
 from tfrewrite.extend.arrays import Masked, asarray, elementwise, raises
 from tfrewrite_rules._shapes import dims
+from tfrewrite_rules.calls import _padded
 from tfrewrite_rules.calls.numpy._common import (
     axis_of,
     clamped,
@@ -54,7 +55,7 @@ def nonzero(a: Any) -> tuple[Masked, ...]:
     return tuple(Masked(tf.cast(part, tf.int64), mask) for part in parts)
 
 
-@numpy("nonzero", masked=True)
+@numpy("nonzero", masked=True, padded=_padded.of_true_values)
 def numpy_nonzero(a: Any) -> Any:
     return nonzero(a)
 
@@ -64,7 +65,7 @@ def numpy_flatnonzero(a: Any) -> Masked:
     return nonzero(flat(a))[0]
 
 
-@numpy("argwhere", masked=True)
+@numpy("argwhere", masked=True, padded=_padded.of_true_values)
 def numpy_argwhere(a: Any) -> Masked:
     parts = nonzero(a)
     return Masked(tf.stack([part.values for part in parts], 1), parts[0].mask)
@@ -154,29 +155,36 @@ def _positions(x: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.range(math.prod(dims(x))), dims(x))
 
 
-@numpy("put")
+@numpy("put", in_place=True)
 def numpy_put(a: tf.Tensor, ind: Any, v: Any, mode: str = "raise") -> tf.Tensor:
     return _written(a, _valid(ind, math.prod(dims(a)), mode), v)
 
 
-@numpy("put_along_axis")
+@numpy("put_along_axis", in_place=True)
 def numpy_put_along_axis(arr: tf.Tensor, indices: Any, values: Any, axis: Any) -> tf.Tensor:
     places = numpy_take_along_axis(_positions(arr), indices, axis)
     return _written(arr, places, tf.broadcast_to(asarray(values), tf.shape(places)))
 
 
-@numpy("putmask")
+@numpy("putmask", in_place=True)
 def numpy_putmask(a: tf.Tensor, mask: Any, values: Any) -> tf.Tensor:
     values = flat(asarray(values, a.dtype))
     return tf.where(asarray(mask, tf.bool), tf.gather(values, _positions(a) % dims(values)[0]), a)
 
 
-@numpy("copyto")
+@numpy("place", in_place=True)
+def numpy_place(arr: tf.Tensor, mask: Any, vals: Any) -> tf.Tensor:
+    mask, vals = tf.reshape(asarray(mask, tf.bool), dims(arr)), flat(asarray(vals, arr.dtype))
+    before = tf.reshape(tf.cumsum(tf.cast(flat(mask), tf.int32), exclusive=True), dims(arr))
+    return tf.where(mask, tf.gather(vals, before % dims(vals)[0]), arr)
+
+
+@numpy("copyto", in_place=True)
 def numpy_copyto(dst: tf.Tensor, src: Any, *, where: Any = True) -> tf.Tensor:
     return tf.where(asarray(where, tf.bool), asarray(src, dst.dtype), dst)
 
 
-@numpy("fill_diagonal")
+@numpy("fill_diagonal", in_place=True)
 def numpy_fill_diagonal(a: tf.Tensor, val: Any) -> tf.Tensor:
     only(rank_of(a), "a.ndim", 2)
     rows, columns = (tf.range(n) for n in dims(a))
@@ -240,7 +248,7 @@ def numpy_tril_indices_from(arr: Any, k: Any = 0) -> Any:
     return nonzero(_triangle(dims(arr)[0], dims(arr)[1], k, False))
 
 
-@numpy("diagonal")
+@numpy("diagonal", view="strided", padded=_padded.diagonal)
 def numpy_diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> tf.Tensor:
     a, offset = asarray(a), known(offset, "offset")
     pair = [axis_of(axis, rank_of(a)) for axis in (axis1, axis2)]
@@ -255,7 +263,7 @@ def numpy_diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> t
     return tf.gather(tf.reshape(a, [*outer, rows * columns]), places, axis=-1)
 
 
-@numpy("diag")
+@numpy("diag", view=lambda rank, *_, **__: "strided" if rank == 2 else None, padded=_padded.diagonal)
 def numpy_diag(v: Any, k: int = 0) -> tf.Tensor:
     v, k = asarray(v), known(k, "k")
     if rank_of(v) != 1:
@@ -265,7 +273,7 @@ def numpy_diag(v: Any, k: int = 0) -> tf.Tensor:
     return tf.where(places - places[:, None] == k, values, tf.zeros([], v.dtype))
 
 
-@numpy("trace")
+@numpy("trace", padded=_padded.trace)
 def numpy_trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> tf.Tensor:
     x = numpy_diagonal(a, offset, axis1, axis2)
     return tf.reduce_sum(x if x.dtype.is_floating or x.dtype.is_complex else tf.cast(x, tf.int64), -1)

@@ -13,6 +13,7 @@ from tfrewrite import Decline
 from tfrewrite.extend import note
 from tfrewrite.extend.arrays import Masked, asarray, elementwise, raises
 from tfrewrite_rules._shapes import dims
+from tfrewrite_rules.calls import _padded
 from tfrewrite_rules.calls.numpy._common import (
     Function,
     along,
@@ -57,7 +58,7 @@ def _matmul(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(a[:, None] * b, -2) if rank_of(a) == 1 else tf.matmul(a, b)
 
 
-@numpy("matmul", masked=True)
+@numpy("matmul", masked=True, padded=_padded.product)
 def numpy_matmul(a: Any, b: Any) -> Any:
     a, b = asarray(a), asarray(b)
     if rank_of(a) == 1 and rank_of(b) < 3 and (isinstance(a, Masked) or isinstance(b, Masked)):
@@ -66,7 +67,7 @@ def numpy_matmul(a: Any, b: Any) -> Any:
     return rowwise(lambda x: _product(_matmul, x, b), a)
 
 
-@numpy("dot", masked=True)
+@numpy("dot", masked=True, padded=_padded.product)
 def numpy_dot(a: Any, b: Any) -> Any:
     a, b = asarray(a), asarray(b)
     if not rank_of(a) or not rank_of(b):
@@ -294,4 +295,4 @@ _OTHERS: dict[str, Function] = {
     "linalg.multi_dot": lambda arrays: functools.reduce(numpy_dot, arrays),
 }
 for _name, _function in _OTHERS.items():
-    define(globals(), f"numpy.{_name}", _function)
+    define(globals(), f"numpy.{_name}", _function, padded=_padded.outer if _name == "outer" else None)

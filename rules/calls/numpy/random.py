@@ -282,4 +282,5 @@ for _owner, _table in {
     "random.Random": _PYTHON,
 }.items():
     for _name, _function in _table.items():
-        define(globals(), f"{_owner}.{_name}", _noted(_function, method=not _owner.endswith("random")), masked=True)
+        _draw = _noted(_function, method=not _owner.endswith("random"))
+        define(globals(), f"{_owner}.{_name}", _draw, masked=True, in_place=_name == "shuffle")

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfrewrite.extend.arrays import Masked, asarray, elementwise, raises
 from tfrewrite_rules._shapes import dims
+from tfrewrite_rules.calls import _padded
 from tfrewrite_rules.calls.numpy._common import (
     Function,
     along,
@@ -198,8 +199,13 @@ for _prefix, _skip in (("", False), ("nan", True)):
         "cumprod": _running(tf.math.cumprod, 1, _skip),
     }
     REDUCTIONS.update({_prefix + _name: _function for _name, _function in _family.items()})
+_PADDED: dict[str, Function] = {
+    **dict.fromkeys("sum prod mean var std max min amax amin any all".split(), _padded.reduced),
+    **dict.fromkeys("nansum nanmean nanstd nanmax nanmin".split(), _padded.reduced),
+    **dict.fromkeys(("argmax", "argmin"), _padded.position),
+}
 for _name, _function in {**REDUCTIONS, "amax": REDUCTIONS["max"], "amin": REDUCTIONS["min"]}.items():
-    define(globals(), f"numpy.{_name}", _function, masked=True)
+    define(globals(), f"numpy.{_name}", _function, masked=True, padded=_PADDED.get(_name))
 for _name, _same in dict(
     add="sum", multiply="prod", maximum="max", minimum="min", logical_and="all", logical_or="any"
 ).items():
@@ -220,12 +226,12 @@ for _name, _function in _OTHERS.items():
     define(globals(), _name, _function, masked=True)
 
 
-@numpy("count_nonzero", masked=True)
+@numpy("count_nonzero", masked=True, padded=_padded.counted)
 def numpy_count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return REDUCTIONS["sum"](asarray(a, tf.bool), axis, keepdims=keepdims)
 
 
-@numpy("ptp", masked=True)
+@numpy("ptp", masked=True, padded=_padded.flattened())
 def numpy_ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     ends = (REDUCTIONS[name](a, axis, keepdims=keepdims) for name in ("max", "min"))
     return elementwise(functools.partial(apply, "subtract"), *ends)

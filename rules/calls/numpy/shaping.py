@@ -12,6 +12,7 @@ import tensorflow as tf
 from tfrewrite import Decline
 from tfrewrite.extend.arrays import Masked, asarray, capacity, elementwise, raises
 from tfrewrite_rules._shapes import dims
+from tfrewrite_rules.calls import _padded
 from tfrewrite_rules.calls.numpy._common import (
     Function,
     axes_of,
@@ -36,7 +37,18 @@ from tfrewrite_rules.calls.numpy._common import (
 )
 
 
-@numpy("reshape", masked=True)
+def _in_order_or(otherwise: str | None) -> Function:
+    """Reshaping gives a view for certain only if it reads a contiguous array row by row."""
+    return lambda rank, contiguous, *args, **kwargs: (
+        "reshaped" if contiguous and "F" not in (*args, *kwargs.values()) else otherwise
+    )
+
+
+def _transposition(rank: int, contiguous: bool, *args: Any, **kwargs: Any) -> str:
+    return "same" if rank == 1 else "strided"
+
+
+@numpy("reshape", masked=True, view=_in_order_or("unknown"))
 def numpy_reshape(a: Any, shape: Any = None, order: str = "C", *, newshape: Any = None) -> Any:
     only(order, "order", "C", "F")
     a, wanted = asarray(a), sizes(newshape if shape is None else shape)
@@ -72,7 +84,7 @@ def _with_sizes_kept(result: tf.Tensor, x: tf.Tensor, wanted: list[Any]) -> tf.T
     return result
 
 
-@numpy("ravel", masked=True)
+@numpy("ravel", masked=True, view=_in_order_or(None), padded=_padded.flattened(1))
 def numpy_ravel(a: Any, order: str = "C") -> Any:
     only(order, "order", "C", "F")
     return flat(a if order == "C" else tf.transpose(plain(a)))
@@ -84,7 +96,7 @@ def numpy_resize(a: Any, new_shape: Any) -> tf.Tensor:
     return tf.reshape(tf.gather(x, tf.range(math.prod(wanted)) % dims(x)[0]), wanted)
 
 
-@numpy("squeeze", masked=True)
+@numpy("squeeze", masked=True, view="reshaped")
 def numpy_squeeze(a: Any, axis: Any = None) -> Any:
     a = asarray(a)
     shape = values_of(a).shape
@@ -98,7 +110,7 @@ def numpy_squeeze(a: Any, axis: Any = None) -> Any:
     return rowwise(lambda x: tf.squeeze(x, axes) if axes else x, a)
 
 
-@numpy("expand_dims", masked=True)
+@numpy("expand_dims", masked=True, view="reshaped", padded=_padded.expanded)
 def numpy_expand_dims(a: Any, axis: Any) -> Any:
     a, axis = asarray(a), known(axis, "axis")
     if isinstance(axis, int) and not isinstance(a, Masked):
@@ -115,24 +127,24 @@ def _at_least(rank: int, a: Any) -> Any:
 
 
 for _rank in (1, 2, 3):
-    define(globals(), f"numpy.atleast_{_rank}d", functools.partial(_at_least, _rank), masked=True)
+    define(globals(), f"numpy.atleast_{_rank}d", functools.partial(_at_least, _rank), masked=True, view="reshaped")
 
 
-@numpy("transpose", masked=True)
+@numpy("transpose", masked=True, view=_transposition, padded=_padded.transposed)
 def numpy_transpose(a: Any, axes: Any = None) -> Any:
     a = asarray(a)
     order = axes_of(axes, rank_of(a))[:: -1 if axes is None else 1]
     return rowwise(lambda x: x if order == sorted(order) else tf.transpose(x, order), plain(a) if any(order[:1]) else a)
 
 
-@numpy("swapaxes")
+@numpy("swapaxes", view=_transposition)
 def numpy_swapaxes(a: Any, axis1: int, axis2: int) -> tf.Tensor:
     rank = rank_of(asarray(a))
     one, other = axis_of(axis1, rank), axis_of(axis2, rank)
     return numpy_transpose(a, [{one: other, other: one}.get(i, i) for i in range(rank)])
 
 
-@numpy("moveaxis")
+@numpy("moveaxis", view=_transposition)
 def numpy_moveaxis(a: Any, source: Any, destination: Any) -> tf.Tensor:
     rank = rank_of(asarray(a))
     sources = axes_of(source, rank)
@@ -142,13 +154,13 @@ def numpy_moveaxis(a: Any, source: Any, destination: Any) -> tf.Tensor:
     return numpy_transpose(a, order)
 
 
-@numpy("rollaxis")
+@numpy("rollaxis", view=_transposition)
 def numpy_rollaxis(a: tf.Tensor, axis: int, start: int = 0) -> tf.Tensor:
     axis, start = axis_of(axis, rank_of(a)), start + rank_of(a) * (start < 0)
     return moved(a, axis, start - (axis < start))
 
 
-@numpy("flip", masked=True)
+@numpy("flip", masked=True, view="strided")
 def numpy_flip(m: Any, axis: Any = None) -> Any:
     m = asarray(m)
     axes = axes_of(axis, rank_of(m))
@@ -156,11 +168,11 @@ def numpy_flip(m: Any, axis: Any = None) -> Any:
     return Masked(result, tf.reverse(m.mask, [0]) if 0 in axes else m.mask) if isinstance(m, Masked) else result
 
 
-define(globals(), "numpy.flipud", lambda m: numpy_flip(m, 0), masked=True)
-define(globals(), "numpy.fliplr", lambda m: numpy_flip(m, 1), masked=True)
+define(globals(), "numpy.flipud", lambda m: numpy_flip(m, 0), masked=True, view="strided")
+define(globals(), "numpy.fliplr", lambda m: numpy_flip(m, 1), masked=True, view="strided")
 
 
-@numpy("rot90")
+@numpy("rot90", view="strided")
 def numpy_rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> tf.Tensor:
     m, k = asarray(m), known(k, "k") % 4
     one, other = axes_of(axes, rank_of(m))
@@ -181,7 +193,7 @@ def numpy_roll(a: Any, shift: Any, axis: Any = None) -> Any:
     return tf.reshape(x, dims(a)) if axis is None else x
 
 
-@numpy("broadcast_to")
+@numpy("broadcast_to", view="strided")
 def numpy_broadcast_to(array: Any, shape: Any) -> Any:
     return sized(shape, lambda wanted: tf.broadcast_to(asarray(array), wanted))
 
@@ -280,7 +292,7 @@ def numpy_insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     return Masked.prefix(result, length + added) if isinstance(a, Masked) and not axis else result
 
 
-@numpy("array_split")
+@numpy("array_split", view="parts")
 def numpy_array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[tf.Tensor]:
     x, cuts = asarray(ary), known(indices_or_sections, "indices_or_sections")
     axis = axis_of(axis, rank_of(x))
@@ -290,20 +302,21 @@ def numpy_array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list
     return [x[(*[slice(None)] * axis, slice(start, stop))] for start, stop in zip([None, *cuts], [*cuts, None])]
 
 
-@numpy("split")
+@numpy("split", view="parts")
 def numpy_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[tf.Tensor]:
     if isinstance(indices_or_sections, int):
         raises(dims(asarray(ary))[axis] % indices_or_sections != 0, ValueError, "the split is not an equal division")
     return numpy_array_split(ary, indices_or_sections, axis)
 
 
-define(globals(), "numpy.vsplit", lambda ary, indices_or_sections: numpy_split(ary, indices_or_sections, 0))
-define(globals(), "numpy.dsplit", lambda ary, indices_or_sections: numpy_split(ary, indices_or_sections, 2))
-define(
-    globals(),
-    "numpy.hsplit",
-    lambda ary, indices_or_sections: numpy_split(ary, indices_or_sections, int(rank_of(ary) > 1)),
-)
+def _splitting(axis: int) -> Function:
+    return lambda ary, indices_or_sections: numpy_split(
+        ary, indices_or_sections, 0 if rank_of(ary) == axis == 1 else axis
+    )
+
+
+for _axis, _name in enumerate(("vsplit", "hsplit", "dsplit")):
+    define(globals(), f"numpy.{_name}", _splitting(_axis), view="parts")
 
 
 @numpy("tile")
@@ -366,7 +379,7 @@ def _pairs(value: Any, rank: int) -> list[list[Any]]:
     return [list(row) * (2 // len(row)) for row in rows] * (rank // len(rows))
 
 
-@numpy("lib.stride_tricks.sliding_window_view")
+@numpy("lib.stride_tricks.sliding_window_view", view="strided")
 def numpy_sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> tf.Tensor:
     x = asarray(x)
     for width, i in zip(sizes(window_shape), axes_of(axis, rank_of(x)), strict=True):

@@ -11,6 +11,7 @@ from tfrewrite import Decline
 from tfrewrite.extend import note
 from tfrewrite.extend.arrays import Masked, asarray, capacity, elementwise, raises
 from tfrewrite_rules._shapes import dims
+from tfrewrite_rules.calls import _padded
 from tfrewrite_rules.calls.numpy._common import (
     Function,
     along,
@@ -135,9 +136,9 @@ def _median(skip_nan: bool) -> Function:
 
 
 for _prefix, _skip in (("", False), ("nan", True)):
-    define(globals(), f"numpy.{_prefix}quantile", _quantiles(1, _skip), masked=True)
-    define(globals(), f"numpy.{_prefix}percentile", _quantiles(100, _skip), masked=True)
-    define(globals(), f"numpy.{_prefix}median", _median(_skip), masked=True)
+    define(globals(), f"numpy.{_prefix}quantile", _quantiles(1, _skip), masked=True, padded=_padded.flattened(1))
+    define(globals(), f"numpy.{_prefix}percentile", _quantiles(100, _skip), masked=True, padded=_padded.flattened(1))
+    define(globals(), f"numpy.{_prefix}median", _median(_skip), masked=True, padded=_padded.flattened())
 define(globals(), "statistics.median", lambda data: _median(False)(data), masked=True)
 
 
@@ -157,7 +158,7 @@ def numpy_digitize(x: Any, bins: Any, right: bool = False) -> Any:
     return rowwise(lambda place: tf.where(falling, tf.cast(dims(bins)[0], tf.int64) - place, place), found)
 
 
-@numpy("unique", masked=True)
+@numpy("unique", masked=True, padded=_padded.flattened())
 def numpy_unique(ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
     a = flat(ar)
     a = a.compacted() if isinstance(a, Masked) else a

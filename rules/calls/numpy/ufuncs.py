@@ -11,7 +11,8 @@ import tensorflow as tf
 
 from tfrewrite import Decline
 from tfrewrite.extend import note
-from tfrewrite.extend.arrays import Masked, asarray, elementwise, raises
+from tfrewrite.extend.arrays import Masked, Padded, asarray, elementwise, raises
+from tfrewrite_rules.calls import _padded
 from tfrewrite_rules.calls.numpy._common import (
     Function,
     define,
@@ -292,7 +293,7 @@ for _name, _function in {"erf": tf.math.erf, "erfc": tf.math.erfc, "lgamma": tf.
 define(globals(), "math.log", lambda x, base=None: _of_math("log")(x) / (1 if base is None else _of_math("log")(base)))
 
 
-@numpy("where", masked=True)
+@numpy("where", masked=True, padded=_padded.where)
 def numpy_where(condition: Any, x: Any = None, y: Any = None) -> Any:
     if x is None and y is None:
         return nonzero(condition)
@@ -311,7 +312,7 @@ def numpy_select(condlist: Any, choicelist: Any, default: Any = 0) -> tf.Tensor:
     return result
 
 
-@numpy("clip", masked=True)
+@numpy("clip", masked=True, padded=Padded.elementwise)
 def numpy_clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     a = asarray(a)
     for name, *given in (("maximum", a_min, min), ("minimum", a_max, max)):
@@ -320,7 +321,7 @@ def numpy_clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None,
     return a
 
 
-@numpy("round", "around", masked=True)
+@numpy("round", "around", masked=True, padded=Padded.elementwise)
 def numpy_round(a: Any, decimals: int = 0) -> Any:
     digits = known(decimals, "decimals")
 
@@ -333,7 +334,7 @@ def numpy_round(a: Any, decimals: int = 0) -> Any:
     return elementwise(rounded, asarray(a))
 
 
-@numpy("nan_to_num", masked=True)
+@numpy("nan_to_num", masked=True, padded=Padded.elementwise)
 def numpy_nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     def finite(x: tf.Tensor) -> tf.Tensor:
         if not x.dtype.is_floating:
@@ -345,7 +346,7 @@ def numpy_nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any 
     return elementwise(finite, asarray(x))
 
 
-@numpy("isclose", masked=True)
+@numpy("isclose", masked=True, padded=Padded.elementwise)
 def numpy_isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     def close(a: Any, b: Any) -> tf.Tensor:
         a, b = map(floating, promoted(a, b))
@@ -416,4 +417,4 @@ for _name, _function in {
     "isneginf": lambda x: floating(x) == -np.inf,
     "i0": lambda x: tf.math.bessel_i0(floating(x)),
 }.items():
-    define(globals(), f"numpy.{_name}", _of_one(_function), masked=True)
+    define(globals(), f"numpy.{_name}", _of_one(_function), masked=True, view="same" if _name == "real" else None)

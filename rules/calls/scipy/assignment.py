@@ -8,6 +8,7 @@ import tensorflow as tf
 import tfrewrite
 from tfrewrite.extend.arrays import Masked
 from tfrewrite_rules._shapes import dims
+from tfrewrite_rules.calls import _padded
 from tfrewrite_rules.calls._arguments import double, invalid, known, rejected
 
 _FREE = -1
@@ -95,7 +96,7 @@ def _solved(cost: tf.Tensor, height: Any, width: Any) -> _Matching:
     return _loop(lambda matching: matching.done < height, add_row, start)
 
 
-@tfrewrite.translates("scipy.optimize.linear_sum_assignment", masked=True)
+@tfrewrite.translates("scipy.optimize.linear_sum_assignment", masked=True, padded=_padded.assignment)
 def linear_sum_assignment(cost_matrix: Any, maximize: bool = False) -> tuple[Any, ...]:
     """The same pairs as SciPy's, for square and rectangular costs, infinite ones included."""
     picked = cost_matrix.compacted() if isinstance(cost_matrix, Masked) else None

@@ -12,6 +12,7 @@ import tfrewrite
 from tfrewrite.extend import note
 from tfrewrite.extend.arrays import Masked
 from tfrewrite_rules._shapes import dims
+from tfrewrite_rules.calls import _padded
 from tfrewrite_rules.calls._arguments import double, known, library, nan_where, ratio, rejected, same_size, tensor
 from tfrewrite_rules.calls.numpy._common import plain
 from tfrewrite_rules.calls.scipy._special import rel_entr, where
@@ -111,7 +112,7 @@ def _points(x: Any) -> tf.Tensor:
     return x
 
 
-@tfrewrite.translates("scipy.spatial.distance.cdist", masked=True)
+@tfrewrite.translates("scipy.spatial.distance.cdist", masked=True, padded=_padded.between_rows)
 def cdist(XA: Any, XB: Any, metric: str = "euclidean", **kwargs: Any) -> Any:
     """For 15 named metrics."""
     if isinstance(XB, Masked):

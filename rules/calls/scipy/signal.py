@@ -108,4 +108,4 @@ def _like_numpy(function: Any, one_axis: bool) -> Any:
 
 
 for _name in "fft ifft rfft irfft fft2 ifft2 rfft2 irfft2 fftn ifftn".split():
-    define(globals(), f"scipy.fft.{_name}", _like_numpy(getattr(np.fft, _name), _name[-1] == "t"), in_numpy=True)
+    define(globals(), f"scipy.fft.{_name}", _like_numpy(getattr(np.fft, _name), _name[-1] == "t"), numpy=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,33 +11,49 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.lift.arrays import bounds
-from tfrewrite.lift.arrays.masked import Masked, Padded, aligned, asarray, dims, elementwise
-from tfrewrite.lift.context import raises
-from tfrewrite.lift.values.kinds import Data, on_values, static_shape, unmasked
-from tfrewrite.lift.values.state import run
+from tfrewrite.lift.arrays.masked import (
+    Bounded,
+    Data,
+    Masked,
+    Size,
+    aligned,
+    asarray,
+    clipped,
+    compacted,
+    dims,
+    elementwise,
+    is_constant,
+    on_values,
+    rows_and_mask,
+    static_shape,
+    unmasked,
+    with_mask,
+)
+from tfrewrite.lift.context import dynamic_shapes, raises
 from tfrewrite.report.errors import Decline
 
 ALL = slice(None)
+Key = tuple[Any, ...]
 
 
 @dataclass
 class Span:
     """The positions `start + step * k` of a slice, for k below `count`."""
 
-    start: Any
+    start: Size
     step: int
-    count: Any
+    count: Size
     #: The largest that `count` can be. It is `count` itself if that doesn't depend on the data.
-    room: Any
+    room: Size
 
 
-def is_basic(key: tuple[Any, ...]) -> bool:
+def is_basic(key: Key) -> bool:
     """Whether NumPy gives a view."""
     return not any(map(_is_array, key))
 
 
-def get(x: Data, key: tuple[Any, ...]) -> Data:
-    key = spelled_out(key, len(dims(x.values if isinstance(x, Masked) else x)))
+def get(x: Data, key: Key) -> Data:
+    key = spelled_out(key, len(dims(rows_and_mask(x)[0])))
     if key and _is_mask(key[0]) and is_basic(key[1:]):
         picked = _picked(x, key[0])
         return Masked(unmasked(get(picked.values, (ALL, *key[1:])), "it slices a later axis of"), picked.mask)
@@ -50,12 +67,12 @@ def get(x: Data, key: tuple[Any, ...]) -> Data:
     return _get(x, _without_masks(key), None)
 
 
-def put(x: Data, key: tuple[Any, ...], value: Data) -> Data:
+def put(x: Data, key: Key, value: Data) -> Data:
     """The array after `x[key] = value`."""
     value = asarray(value, x.dtype)
-    sizes = dims(x.values if isinstance(x, Masked) else x)
-    key = spelled_out(key, len(sizes))
-    if not isinstance(x, Masked):
+    rows, mask = rows_and_mask(x)
+    key = spelled_out(key, len(dims(rows)))
+    if mask is None:
         if is_basic(key):
             return _put_basic(x, key, value)
         if key and _is_mask(key[0]) and not isinstance(key[0], Masked) and all(map(is_all, key[1:])):
@@ -70,8 +87,7 @@ def positions(x: Data) -> Data:
 
 def put_at(x: Data, places: Data, value: Data) -> Data:
     """Writes to positions in memory. Where one repeats the last value wins, which a scatter doesn't promise."""
-    if isinstance(x, Masked):
-        return Masked(put_at(x.values, places, value), x.mask)
+    x, mask = rows_and_mask(x)
     size = math.prod(dims(x))
     if isinstance(places, Masked):
         places, value = elementwise(lambda p, v: (p, tf.broadcast_to(v, tf.shape(p))), places, value)
@@ -80,14 +96,14 @@ def put_at(x: Data, places: Data, value: Data) -> Data:
         value = tf.broadcast_to(_trimmed(_leading(value), len(dims(places))), tf.shape(places))
     places, value = tf.reshape(places, [-1]), tf.reshape(value, [-1])
     if value.shape[0] == 0:
-        return x
+        return with_mask(x, mask)
     last = tf.reshape(tf.math.unsorted_segment_max(tf.range(tf.size(places)), places, size + 1)[:size], dims(x))
-    return _like(x, tf.where(last >= 0, tf.gather(_never_empty(value, 0), tf.maximum(last, 0)), x))
+    return with_mask(_like(x, tf.where(last >= 0, tf.gather(_never_empty(value, 0), tf.maximum(last, 0)), x)), mask)
 
 
 def put_row(x: tf.Tensor, row: Any, value: tf.Tensor) -> tf.Tensor:
     sizes = dims(x)
-    if run().dynamic_shapes or x.dtype == tf.bool:  # TFLite's scatter multiplies, and so spreads NaN.
+    if dynamic_shapes() or x.dtype == tf.bool:  # TFLite's scatter multiplies, and so spreads NaN.
         return _like(x, tf.where(tf.reshape(tf.range(sizes[0]) == row, [-1] + [1] * (len(sizes) - 1)), value, x))
     value = (
         value if value.shape == x.shape[1:] and value.shape.is_fully_defined() else tf.broadcast_to(value, sizes[1:])
@@ -95,7 +111,7 @@ def put_row(x: tf.Tensor, row: Any, value: tf.Tensor) -> tf.Tensor:
     return tf.tensor_scatter_nd_update(x, tf.reshape(row, [1, 1]), value[None])
 
 
-def _get(x: tf.Tensor, key: tuple[Any, ...], rows: tf.Tensor | None) -> Data:
+def _get(x: tf.Tensor, key: Key, rows: tf.Tensor | None) -> Data:
     """`rows` is the length of axis 0, where that is less than the tensor's."""
     fancy = not is_basic(key)
     plain: list[Any] = []
@@ -106,16 +122,17 @@ def _get(x: tf.Tensor, key: tuple[Any, ...], rows: tf.Tensor | None) -> Data:
         axis += item is not None
         short = rows is not None and axis == 0 and item is not None
         size = rows if short else sizes[axis] if item is not None else None
-        if isinstance(item, slice) and (short or any(isinstance(v, tf.Tensor) for v in _parts(item))):
+        is_slice = isinstance(item, slice)
+        if is_slice and (short or not is_constant_key((item,))):
             span = span_of(item, size, sizes[axis])
             varies = span.room is not span.count
-            exact = varies and (kept > len(indices) or fancy or (run().dynamic_shapes and not short))
-            if exact and not run().dynamic_shapes:
+            exact = varies and (kept > len(indices) or fancy or (dynamic_shapes() and not short))
+            if exact and not dynamic_shapes():
                 raise Decline("a slice whose length depends on the data must be on the first axis; use a mask instead")
             steps = tf.range(span.count if exact else span.room)
             x = tf.gather(x, clipped(span.start + span.step * steps, sizes[axis]), axis=axis)
             length, item = span.count if varies and not exact else length, ALL
-        elif item is not None and not isinstance(item, slice):
+        elif item is not None and not is_slice:
             item = position_of(item, size, sizes[axis])
             if fancy or not isinstance(item, int):
                 indices[kept], item = item, ALL
@@ -149,13 +166,13 @@ def _gathered(x: tf.Tensor, indices: dict[int, Any], together: bool) -> Data:
     return elementwise(flat, *indices.values())
 
 
-def _put_basic(x: tf.Tensor, key: tuple[Any, ...], value: Data) -> tf.Tensor:
+def _put_basic(x: tf.Tensor, key: Key, value: Data) -> tf.Tensor:
     sizes = dims(x)
-    value = _trimmed(_leading(value), sum(item is None or isinstance(item, slice) for item in key))
     # Give the value one axis for each of the array's.
     spread = tuple(0 if item is None else ALL if isinstance(item, slice) else None for item in key)
+    value = _trimmed(_leading(value), len(spread) - spread.count(None))
     key = tuple(item for item in key if item is not None)
-    if key and not isinstance(key[0], slice) and all(map(is_all, key[1:])) and 0 not in spread:
+    if key and spread[0] is None and all(map(is_all, key[1:])) and 0 not in spread:
         return put_row(x, position_of(key[0], sizes[0], sizes[0]), value)
     if value.shape.rank:
         value = value[(None,) * (sum(item is not None for item in spread) - value.shape.rank)][spread]
@@ -184,9 +201,10 @@ def _put_basic(x: tf.Tensor, key: tuple[Any, ...], value: Data) -> tf.Tensor:
 def _put_where(x: tf.Tensor, mask: tf.Tensor, value: Data) -> tf.Tensor:
     picked, sizes = _picked(x, mask), dims(x)
     trailing = len(sizes) - mask.shape.rank
-    if isinstance(value, Masked) and value.mask is picked.mask:
+    own_mask = rows_and_mask(value)[1]
+    if own_mask is picked.mask:
         value = tf.reshape(tf.broadcast_to(value.values, dims(picked.values)), sizes)
-    elif isinstance(value, Masked) or (len(dims(value)) > trailing and value.shape[0] != 1):
+    elif own_mask is not None or (len(dims(value)) > trailing and value.shape[0] != 1):
         value = _leading(value)
         rows = clipped(tf.cumsum(tf.cast(picked.mask, tf.int32), exclusive=True), dims(value)[0])
         value = tf.reshape(tf.broadcast_to(tf.gather(_never_empty(value, 0), rows), dims(picked.values)), sizes)
@@ -194,13 +212,14 @@ def _put_where(x: tf.Tensor, mask: tf.Tensor, value: Data) -> tf.Tensor:
 
 
 def _picked(x: Data, mask: Data) -> Masked:
-    if isinstance(x, Masked) or isinstance(mask, Masked):
+    cut = [isinstance(part, Masked) for part in (x, mask)]
+    if any(cut):
         x, mask = aligned([x, mask])
-        if not isinstance(x, Masked) or not isinstance(mask, Masked):
-            x, mask = (part.compacted() if isinstance(part, Masked) else part for part in (x, mask))
-            rows = x.mask if isinstance(x, Masked) else mask.mask
+        if not all(cut):
+            x, mask = compacted(x), compacted(mask)
+            rows = (x if cut[0] else mask).mask
             fit = lambda part: Masked(tf.gather(part, clipped(tf.range(dims(rows)[0]), dims(part)[0])), rows)
-            x, mask = (part if isinstance(part, Masked) else fit(part) for part in (x, mask))
+            x, mask = (x, fit(mask)) if cut[0] else (fit(x), mask)
         x, mask = x.values, _remembered(mask.values, "within", lambda: mask.values & mask.broadcast_mask())
     rank = len(dims(mask))
     if not x.shape[:rank].is_compatible_with(mask.shape):
@@ -212,7 +231,7 @@ def _picked(x: Data, mask: Data) -> Masked:
     return Masked(tf.reshape(x, [math.prod(sizes[:rank]), *sizes[rank:]]), flat)
 
 
-def _remembered(mask: tf.Tensor, name: str, make: Any) -> tf.Tensor:
+def _remembered(mask: tf.Tensor, name: str, make: Callable[[], tf.Tensor]) -> tf.Tensor:
     """One tensor for each use of a mask, so that the arrays that it picks are seen to line up."""
     memory = vars(mask).setdefault("tfrewrite_derived", {})
     key = name, id(tf.compat.v1.get_default_graph())
@@ -221,27 +240,27 @@ def _remembered(mask: tf.Tensor, name: str, make: Any) -> tf.Tensor:
     return memory[key]
 
 
-def _without_masks(key: tuple[Any, ...]) -> tuple[Any, ...]:
+def _without_masks(key: Key) -> Key:
     """Boolean arrays become the positions at which they are true."""
     items: list[Any] = []
     for item in key:
         if not _is_mask(item):
             items.append(item)
             continue
-        values = item.compacted().filled(False) if isinstance(item, Masked) else item
+        values = flags_of(compacted(item))
         flat, sizes = tf.reshape(values, [-1]), dims(values)
         places = tf.range(dims(flat)[0])
         items += [Masked(places // math.prod(sizes[i + 1 :]) % size, flat) for i, size in enumerate(sizes)]
     return tuple(items)
 
 
-def spelled_out(key: tuple[Any, ...], rank: int) -> tuple[Any, ...]:
+def spelled_out(key: Key, rank: int) -> Key:
     """With an item for each axis, and tensors for constant arrays."""
     items: list[Any] = []
     for item in key:
         if isinstance(item, np.ndarray):
             items += map(tf.constant, np.nonzero(item) if item.dtype == bool else [item.astype(np.int32)])
-        elif isinstance(item, bool | float | str) or not _is_index(item):
+        elif not _is_index(item):
             raise Decline("only integers, slices, None, ... and integer or boolean arrays can be indices")
         else:
             items.append(item)
@@ -253,30 +272,30 @@ def spelled_out(key: tuple[Any, ...], rank: int) -> tuple[Any, ...]:
     return (*items[:gap], *[ALL] * (rank - used), *items[gap + 1 :])
 
 
-def position_of(index: Any, size: Any, room: Any) -> Any:
+def position_of(index: Any, size: Size, room: Size) -> Any:
     """A valid position, counted from the front."""
-    if isinstance(index, int) and isinstance(size, int):
+    static = isinstance(size, int)
+    if static and isinstance(index, int):
         raises(not -size <= index < size, IndexError, f"index {index} is out of bounds for an axis of size {size}")
         return index % size
-    values = index.values if isinstance(index, Masked) else index
+    values, mask = rows_and_mask(index)
     low, high = bounds.interval(values)
     values = tf.cast(values, tf.int32)
     if low < 0:
         values = tf.where(values < 0, values + size, values)
-    if not (isinstance(size, int) and -size <= low and high < size):
-        outside = (values < 0) | (values >= size)
-        outside = Masked(outside, index.mask).filled(False) if isinstance(index, Masked) else outside
+    if not (static and -size <= low and high < size):
+        outside = flags_of(with_mask((values < 0) | (values >= size), mask))
         raises(tf.reduce_any(outside), IndexError, "index is out of bounds")
         values = clipped(values, room)
-    return Masked(values, index.mask) if isinstance(index, Masked) else values
+    return with_mask(values, mask)
 
 
-def span_of(item: slice, size: Any, room: Any) -> Span:
+def span_of(item: slice, size: Size, room: Size) -> Span:
     start, stop, step = _parts(item)
     step = 1 if step is None else step
     if not isinstance(step, int):
         raise Decline("the step of a slice depends on the data")
-    if not any(isinstance(value, tf.Tensor) for value in (start, stop, size)):
+    if is_constant_key((item, size)):
         found = range(size)[item]
         return Span(found.start, step, (count := len(found)), count)
     width = None if start is None or stop is None or step < 0 else bounds.difference(stop, start)
@@ -326,7 +345,12 @@ def _never_empty(value: tf.Tensor, axis: int) -> tf.Tensor:
 
 
 def _leading(value: Data) -> tf.Tensor:
-    return value.compacted().values if isinstance(value, Masked) else value
+    return rows_and_mask(compacted(value))[0]
+
+
+def flags_of(flags: Data) -> tf.Tensor:
+    """A boolean array as a tensor, false in the rows that are not part of it."""
+    return flags.filled(False) if isinstance(flags, Masked) else flags
 
 
 def _trimmed(value: tf.Tensor, rank: int) -> tf.Tensor:
@@ -340,11 +364,19 @@ def _like(x: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
     return new
 
 
-def clipped(index: tf.Tensor, size: Any) -> tf.Tensor:
-    return tf.maximum(tf.minimum(index, size - 1), 0)
+def is_constant_key(key: Key) -> bool:
+    return all(is_constant(part) for item in key for part in (_parts(item) if isinstance(item, slice) else (item,)))
 
 
-def adjacent(key: tuple[Any, ...]) -> bool:
+def keeps_contiguous(key: Key) -> bool:
+    """Whether a basic key picks one run of memory: positions, then one plain slice, then whole axes."""
+    axes = (item for item in key if item is not None)
+    first = next((item for item in axes if item is ... or isinstance(item, slice)), ALL)
+    step = getattr(first, "step", None)
+    return (step is None or (is_constant(step) and step == 1)) and all(item is ... or is_all(item) for item in axes)
+
+
+def adjacent(key: Key) -> bool:
     places = [i for i, item in enumerate(key) if item is not None and not isinstance(item, slice)]
     return is_basic(key) or places == list(range(places[0], places[-1] + 1))
 
@@ -358,14 +390,14 @@ def is_all(item: Any) -> bool:
 
 
 def _is_index(item: Any) -> bool:
-    if isinstance(item, tf.Tensor | Masked | Padded):
+    if not is_constant(item):
         return bool(item.dtype.is_integer or (item.dtype == tf.bool and static_shape(item)))
-    return item is None or item is ... or isinstance(item, int | slice)
+    return item is None or item is ... or (isinstance(item, int | slice) and item is not True and item is not False)
 
 
 def _is_array(item: Any) -> bool:
-    return isinstance(item, tf.Tensor | Masked | Padded | np.ndarray) and static_shape(item) != ()
+    return isinstance(item, tf.Tensor | Bounded | np.ndarray) and static_shape(item) != ()
 
 
 def _is_mask(item: Any) -> bool:
-    return isinstance(item, tf.Tensor | Masked | Padded) and item.dtype == tf.bool
+    return not is_constant(item) and item.dtype == tf.bool

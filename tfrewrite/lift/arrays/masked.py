@@ -2,34 +2,70 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite.lift.arrays import bounds
+from tfrewrite.lift.context import dynamic_shapes
 from tfrewrite.report.errors import Decline
 
+#: An array's contents: a tensor, a `Bounded` array, or a NumPy array, which is a constant and is never written to.
+Data = Any
+#: An int, or an int32 scalar.
+Size = Any
 # A larger constant that holds one value is filled in at run time.
 _MAX_SPELLED_OUT = 256
 
 
 @dataclass(frozen=True, eq=False)
-class Masked:
+class Bounded(abc.ABC):
+    """An array whose sizes depend on the data, held in a tensor of the most that they can be."""
+
+    values: tf.Tensor
+    #: Of two kinds, the more general can hold the other's arrays.
+    generality: ClassVar[int] = 0
+
+    @property
+    def dtype(self) -> tf.DType:
+        return self.values.dtype
+
+    @abc.abstractmethod
+    def lengths(self) -> list[Size]: ...
+
+    @abc.abstractmethod
+    def trimmed(self) -> tf.Tensor:
+        """The array as a tensor of its own sizes, which XLA can't hold."""
+
+
+@dataclass(frozen=True, eq=False)
+class Masked(Bounded):
     """The array `values[mask]`. `mask` is a boolean vector over axis 0; the other rows may hold anything, NaN too.
 
     Only a translation with `masked=True` receives one. Where it receives several, their k-th rows stand at the same
     position, so arrays of equal length have equal masks.
     """
 
-    values: tf.Tensor
     mask: tf.Tensor
 
-    @property
-    def dtype(self) -> tf.DType:
-        return self.values.dtype
+    @classmethod
+    def of(cls, data: Data) -> Masked:
+        return data if isinstance(data, Masked) else cls(data, tf.ones(dims(data)[:1], tf.bool))
+
+    def lengths(self) -> list[Size]:
+        return [self.count(), *dims(self.values)[1:]]
+
+    def trimmed(self) -> tf.Tensor:
+        return tf.boolean_mask(self.values, self.mask)
+
+    def selected(self, test: tf.Tensor, other: Masked) -> Masked:
+        mask = self.mask if self.mask is other.mask else select_data(test, self.mask, other.mask)
+        return Masked(select_data(test, self.values, other.values), mask)
 
     def count(self) -> tf.Tensor:
         """The array's length, as int32."""
@@ -43,7 +79,7 @@ class Masked:
         """The values, with `value` in the rows that are not part of the array."""
         return tf.where(self.broadcast_mask(), self.values, tf.convert_to_tensor(value, self.dtype))
 
-    def compacted(self, length: Any = None) -> Masked:
+    def compacted(self, length: Size = None) -> Masked:
         """The same array with its rows at the front, in `length` rows or as many as before."""
         size = dims(self.mask)[0]
         length = size if length is None else length
@@ -59,7 +95,7 @@ class Masked:
         return Masked.prefix(tf.gather(self.values, order), self.count())
 
     @classmethod
-    def prefix(cls, values: tf.Tensor, count: Any) -> Masked:
+    def prefix(cls, values: tf.Tensor, count: Size) -> Masked:
         """The array `values[:count]`."""
         mask = tf.range(dims(values)[0]) < tf.cast(count, tf.int32)
         mask.tfrewrite_is_prefix = True
@@ -67,38 +103,79 @@ class Masked:
 
 
 @dataclass(frozen=True, eq=False)
-class Padded:
+class Padded(Bounded):
     """The array `values[:a, :b, ...]`, where a size on a later axis than the first depends on the data.
 
     `sizes` has an int32 scalar for each axis that is cut, and None for the others. A translation may return one, and
-    never receives one.
+    only its `padded` form receives one.
     """
 
-    values: tf.Tensor
-    sizes: tuple[Any, ...]
+    sizes: tuple[Size, ...]
+    generality = 1
 
     @classmethod
-    def of(cls, data: Any) -> Padded:
+    def of(cls, data: Data) -> Padded:
         data = asarray(data)
         if isinstance(data, Masked):
             return cls(data.compacted().values, (data.count(), *[None] * (len(dims(data.values)) - 1)))
         return data if isinstance(data, Padded) else cls(data, (None,) * len(dims(data)))
 
     @classmethod
-    def simplest(cls, values: tf.Tensor, sizes: Sequence[Any]) -> Any:
+    def simplest(cls, values: tf.Tensor, sizes: Sequence[Size]) -> Data:
         """A tensor or a `Masked` array, where one will do."""
         sizes = (*[None] * (len(dims(values)) - len(sizes)), *sizes)
         if any(size is not None for size in sizes[1:]):
             return cls(values, sizes)
         return values if not sizes or sizes[0] is None else Masked.prefix(values, sizes[0])
 
-    @property
-    def dtype(self) -> tf.DType:
-        return self.values.dtype
+    @staticmethod
+    def room(size: Size) -> Size:
+        """What to pad an axis of this size to. None if the target needs no padding there, or nothing limits it."""
+        room = size if dynamic_shapes() else bounds.capacity(size)
+        return None if room is size else room
 
-    @property
-    def shape(self) -> list[Any]:
+    @staticmethod
+    def broadcast(operands: Sequence[Data]) -> tuple[list[tf.Tensor], list[Size]]:
+        """Tensors that broadcast as the operands do, and the sizes of the result."""
+        parts = list(map(Padded.of, operands))
+        tensors, sizes = [part.values for part in parts], list[Size]()
+        for axis in range(-max(len(part.sizes) for part in parts), 0):
+            having = {i: part for i, part in enumerate(parts) if len(part.sizes) >= -axis}
+            long = [i for i, part in having.items() if part.sizes[axis] is not None or part.values.shape[axis] != 1]
+            if all(parts[i].sizes[axis] is None for i in long):
+                sizes.append(None)
+                continue
+            lengths = [parts[i].shape[axis] for i in long]
+            if len(long) > 1:
+                room = largest([dims(tensors[i])[axis] for i in long])
+                for i, length in zip(long, lengths):
+                    tensors[i] = tf.gather(tensors[i], clipped(tf.range(room), length), axis=axis)
+            sizes.append(functools.reduce(lambda a, b: a if a is b else tf.where(tf.equal(a, 1), b, a), lengths))
+        return tensors, sizes
+
+    @staticmethod
+    def elementwise(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """The `padded` form of a call that broadcasts its positional arguments and works value by value."""
+        arrays = {i: arg for i, arg in enumerate(args) if not is_constant(arg) and static_shape(arg)}
+        if not arrays or not all(map(is_constant, tf.nest.flatten(kwargs))):
+            raise Decline("it can't take these arguments")
+        tensors, sizes = Padded.broadcast(list(arrays.values()))
+        whole = dict(zip(arrays, tensors))
+        result = call(*(whole.get(i, arg) for i, arg in enumerate(args)), **kwargs)
+        return tf.nest.map_structure(lambda values: Padded.simplest(asarray(values), sizes), result)
+
+    def lengths(self) -> list[Size]:
         return [room if size is None else size for room, size in zip(dims(self.values), self.sizes)]
+
+    shape = property(lengths)
+
+    def trimmed(self) -> tf.Tensor:
+        return self.values[tuple(map(slice, self.sizes))]
+
+    def selected(self, test: tf.Tensor, other: Padded) -> Padded:
+        pairs = zip(self.sizes, other.sizes, self.shape, other.shape)
+        sizes = tuple(a if a is b else tf.where(test, m, n) for a, b, m, n in pairs)
+        return Padded(select_data(test, self.values, other.values), sizes)
 
     def inside(self, axes: Sequence[int] | None = None) -> tf.Tensor:
         """Which values are not padding; with `axes`, not padding on those."""
@@ -109,57 +186,111 @@ class Padded:
         return result
 
 
-def dims(x: tf.Tensor) -> list[Any]:
+def dims(x: tf.Tensor) -> list[Size]:
     """Sizes that are Python numbers where the graph knows them."""
     if x.shape.rank is None:
         raise Decline("the rank of its input is unknown; declare it with tf.ensure_shape")
     return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]
 
 
-def aligned(values: Sequence[Any]) -> list[Any]:
+def largest(sizes: Sequence[Size]) -> Size:
+    return max(sizes) if all(isinstance(size, int) for size in sizes) else tf.reduce_max(tf.stack(sizes))
+
+
+def clipped(index: tf.Tensor, size: Size) -> tf.Tensor:
+    return tf.maximum(tf.minimum(index, size - 1), 0)
+
+
+def is_constant(data: Data) -> bool:
+    return not isinstance(data, tf.Tensor | Bounded)
+
+
+def static_shape(data: Data) -> tuple[int | None, ...] | None:
+    """For a `Bounded` array, that of its values."""
+    shape = (data.values if isinstance(data, Bounded) else data).shape
+    return shape if isinstance(shape, tuple) else None if shape.rank is None else tuple(shape)
+
+
+def lengths_of(data: Data) -> list[Size]:
+    """The array's own sizes, without spare rows or padding."""
+    return data.lengths() if isinstance(data, Bounded) else list(data.shape) if is_constant(data) else dims(data)
+
+
+def rows_and_mask(data: Data) -> tuple[Data, tf.Tensor | None]:
+    return (data.values, data.mask) if isinstance(data, Masked) else (data, None)
+
+
+def with_mask(rows: Data, mask: tf.Tensor | None) -> Data:
+    return rows if mask is None else Masked(rows, mask)
+
+
+def compacted(data: Data, length: Size = None) -> Data:
+    return data.compacted(length) if isinstance(data, Masked) else data
+
+
+def on_values(function: Callable[[tf.Tensor], tf.Tensor], data: Data) -> Data:
+    return replace(data, values=function(data.values)) if isinstance(data, Bounded) else function(data)
+
+
+def unmasked(data: Data, use: str) -> tf.Tensor:
+    """A tensor whose length depends on the data, where the target can have one."""
+    if not isinstance(data, Bounded):
+        return data
+    if not dynamic_shapes():
+        raise Decline(
+            f"{use} an array whose length depends on the data, which XLA can't hold; "
+            "keep the whole array, and apply the condition with np.where or as weights"
+        )
+    return data.trimmed()
+
+
+def select_data(test: tf.Tensor, yes: Data, no: Data) -> Data:
+    yes, no = asarray(yes), asarray(no)
+    if bounded := [side for side in (yes, no) if isinstance(side, Bounded)]:
+        kind: Any = max(bounded, key=lambda side: side.generality)
+        return kind.of(yes).selected(test, kind.of(no))
+    if dynamic_shapes() and not (yes.shape.is_fully_defined() and yes.shape == no.shape):
+        return tf.cond(test, lambda: yes, lambda: no)
+    return (test & yes) | (~test & no) if yes.dtype == tf.bool else tf.where(test, yes, no)
+
+
+def aligned(values: Sequence[Data]) -> list[Data]:
     """The values, with the k-th rows of all the masked ones at the same position."""
-    masks = {id(x.mask): x.mask for x in values if isinstance(x, Masked)}
+    masks = {id(mask): mask for _, mask in map(rows_and_mask, values) if mask is not None}
     if len(masks) < 2:
         return list(values)
-    sizes = [dims(mask)[0] for mask in masks.values()]
-    length = max(sizes) if all(isinstance(size, int) for size in sizes) else tf.reduce_max(tf.stack(sizes))
-    return [x.compacted(length) if isinstance(x, Masked) else x for x in values]
+    length = largest([dims(mask)[0] for mask in masks.values()])
+    return [compacted(x, length) for x in values]
 
 
 def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
     """Applies a function that broadcasts its operands and works value by value, to operands that may be `Masked`."""
     values = aligned([asarray(x) if isinstance(x, list | tuple) else x for x in operands])
-    picked = [x for x in values if isinstance(x, Masked)]
+    picked = [i for i, x in enumerate(values) if isinstance(x, Masked)]
     if not picked:
         return function(*values)
-    rank = len(dims(picked[0].values))
-    if any(len(dims(x.values)) != rank for x in picked) or any(_rank(x) > rank for x in values):
+    rank = len(dims(values[picked[0]].values))
+    if any(len(dims(values[i].values)) != rank for i in picked) or any(_rank(x) > rank for x in values):
         raise Decline("it broadcasts an array whose length depends on the data along another axis than the first")
-    if any(_rank(x) == rank and x.shape[0] != 1 for x in values):
-        values = [x.compacted() if isinstance(x, Masked) else x for x in values]
-        picked = [x for x in values if isinstance(x, Masked)]
-    mask = picked[0].mask
-    long = [x for x in values if isinstance(x, Masked) or (_rank(x) == rank and x.shape[0] != 1)]
-    if any(getattr(x, "mask", None) is not mask for x in long):
+    whole = [i for i, x in enumerate(values) if _rank(x) == rank and x.shape[0] != 1]
+    values = list(map(compacted, values)) if whole else values
+    rows, mask = [rows_and_mask(x)[0] for x in values], values[picked[0]].mask
+    if whole or any(values[i].mask is not mask for i in picked):
         # One whose length turns out to be 1 is broadcast.
-        rooms = [dims(getattr(x, "mask", x))[0] for x in long]
-        rows = tf.range(max(rooms) if all(isinstance(n, int) for n in rooms) else dims(mask)[0])
-        lengths = {id(x): x.count() if isinstance(x, Masked) else dims(x)[0] for x in long}
-        mask = Masked.prefix(rows, functools.reduce(lambda a, b: tf.where(a == 1, b, a), lengths.values())).mask
-        spread = lambda x: tf.gather(getattr(x, "values", x), tf.maximum(tf.minimum(rows, lengths[id(x)] - 1), 0))
-        values = [spread(x) if id(x) in lengths else x for x in values]
-    result = function(*(x.values if isinstance(x, Masked) else x for x in values))
-    return tf.nest.map_structure(lambda y: Masked(y, mask), result)
+        lengths = {i: lengths_of(values[i])[0] for i in sorted(picked + whole)}
+        rooms = [dims(values[i].mask if i in picked else values[i])[0] for i in lengths]
+        steps = tf.range(max(rooms) if all(isinstance(n, int) for n in rooms) else dims(mask)[0])
+        mask = Masked.prefix(steps, functools.reduce(lambda a, b: tf.where(a == 1, b, a), lengths.values())).mask
+        rows = [tf.gather(x, clipped(steps, lengths[i])) if i in lengths else x for i, x in enumerate(rows)]
+    return tf.nest.map_structure(lambda y: Masked(y, mask), function(*rows))
 
 
 def asarray(value: Any, dtype: Any = None) -> Any:
     """What `np.asarray` makes of a tensor, a number or nested lists of them, as a tensor. `Masked` stays so."""
     if dtype is not None:
         dtype = tf.as_dtype(dtype if isinstance(dtype, tf.DType) else np.dtype(dtype))
-    if isinstance(value, Masked):
-        return Masked(asarray(value.values, dtype), value.mask)
-    if isinstance(value, Padded):
-        return Padded(asarray(value.values, dtype), value.sizes)
+    if isinstance(value, Bounded):
+        return replace(value, values=asarray(value.values, dtype))
     if isinstance(value, tf.Tensor) or hasattr(value, "__tf_tensor__"):
         return _cast(tf.convert_to_tensor(value), dtype)
     leaves = tf.nest.flatten(value) if isinstance(value, list | tuple) else []

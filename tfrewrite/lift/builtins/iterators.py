@@ -11,222 +11,223 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.lift.arrays import bounds
-from tfrewrite.lift.arrays.masked import asarray
-from tfrewrite.lift.interpreter import calls, lazy, loops
-from tfrewrite.lift.values import attributes, containers, mixed, numbers, operators, subscripts
-from tfrewrite.lift.values.branching import branch, fail, natively, select
-from tfrewrite.lift.values.kinds import (
-    UNBOUND,
-    Array,
-    Items,
-    Kind,
-    List,
-    Maybe,
+from tfrewrite.lift.arrays.masked import asarray, static_shape
+from tfrewrite.lift.model.array import Array, Kind, data_of, integer, is_numeric, kind_of, unwrapped
+from tfrewrite.lift.model.branching import branch, natively, raise_where
+from tfrewrite.lift.model.operations import (
     Native,
-    Variable,
-    data_of,
-    integer,
-    is_numeric,
-    kind_of,
-    settled,
-    static_shape,
+    are_constant,
+    attribute,
+    binary,
+    call,
+    call_method,
+    compare,
+    entries_of,
+    get_item,
+    is_key,
+    length,
+    to_python,
+    truth,
+    unpacked,
     wrap,
 )
-from tfrewrite.lift.values.state import is_caught
+from tfrewrite.lift.model.state import current, is_caught, negated
+from tfrewrite.lift.model.value import UNBOUND, Items, Variable, of
+from tfrewrite.lift.values import lazy, mixed, numbers
+from tfrewrite.lift.values.entries import changes_types, note_promotion, to_block
+from tfrewrite.lift.values.lists import List
 from tfrewrite.report.errors import Decline
 
 _MAX_ONE_BY_ONE = 8
 
 
-def counted(*given: Any) -> Any:
+def counted(*given: object) -> Any:
     """`range`."""
-    ends = [settled(calls.call(int, number)) for number in given]
-    if all(isinstance(number, int) for number in ends):
+    ends = [of(call(int, number)).folded() for number in given]
+    if are_constant(*ends):
         return natively(range, *ends)
-    start, stop, step = (0, *ends, 1) if len(ends) == 1 else (*ends, 1)[:3]
+    start, stop, step = [0, *ends, 1] if len(ends) == 1 else [*ends, 1][:3]
     dtype = tf.int32 if sum(map(numbers.magnitude, ends)) <= 2**31 else tf.int64
-    start, stop, step = (n if isinstance(n, int) else tf.cast(n.read(), dtype) for n in (start, stop, step))
-    fail(step == 0, ValueError("the step of a range must not be zero"), rare=True)
-    unit = isinstance(step, int) and step == 1
-    zero = isinstance(start, int) and start == 0
+    start, stop, step = (n if is_key(n) else tf.cast(unwrapped(n), dtype) for n in (start, stop, step))
+    raise_where(step == 0, ValueError("the step of a range must not be zero"), rare=True)
+    known_step = isinstance(step, int)
+    unit, zero = known_step and step == 1, isinstance(start, int) and start == 0
     distance = stop if zero else stop - start
-    if isinstance(step, int):
+    if known_step:
         count = distance if unit else ((distance if step > 0 else -distance) + abs(step) - 1) // abs(step)
     else:
         count = -(-distance // tf.where(step == 0, tf.ones_like(step), step))
     count = tf.maximum(count, 0)
     if dtype == tf.int64:
-        fail(count > tf.int32.max, Decline("a range has more than 2**31 items"), rare=True)
-    at = lambda i: integer(i if unit and zero else start + (i if isinstance(i, int) else tf.cast(i, dtype)) * step)
+        raise_where(count > tf.int32.max, Decline("a range has more than 2**31 items"), rare=True)
+    at = lambda i: integer(i if unit and zero else start + (tf.cast(i, dtype) if tf.is_tensor(i) else i) * step)
     return Items(tf.cast(count, tf.int32), at)
 
 
-def enumerated(iterable: Any, start: Any = 0) -> Items:
-    items = containers.items(iterable)
-    number = lambda i: (
-        integer(i) if isinstance(start, int) and not start else operators.binary(integer(i), start, name="Add")
-    )
+def enumerated(iterable: object, start: object = 0) -> Items:
+    items = of(iterable).items()
+    number = lambda i: integer(i) if isinstance(start, int) and not start else binary(integer(i), start, name="Add")
     return Items(items.length, lambda i: (number(i), items.at(i)), items.indexable, items.lists)
 
 
-def zipped(*iterables: Any, strict: bool = False) -> Items:
-    parts = list(map(containers.items, iterables))
+def zipped(*iterables: object, strict: bool = False) -> Items:
+    parts = [of(iterable).items() for iterable in iterables]
     lengths = [part.length for part in parts]
-    if all(isinstance(n, int) for n in lengths):
+    if all(part.count is not None for part in parts):
         length = min(lengths, default=0)
     else:
         length = functools.reduce(tf.minimum, lengths)
         # Beside a list that only Python can index, an open length is taken to be long enough, and that is checked.
         if known := [part.length for part in parts if not part.indexable]:
-            fail(length < min(known), Decline("an array is shorter than the list that it is zipped with"))
+            raise_where(length < min(known), Decline("an array is shorter than the list that it is zipped with"))
             length = min(known)
     for other in lengths if strict else ():
-        fail(other != length, ValueError("zip() has arguments of different lengths"))
+        raise_where(other != length, ValueError("zip() has arguments of different lengths"))
     lists = tuple(held for part in parts for held in part.lists)
     return Items(length, lambda i: tuple(part.at(i) for part in parts), all(part.indexable for part in parts), lists)
 
 
-def backwards(sequence: Any) -> Items:
-    items = containers.items(sequence)
+def backwards(sequence: object) -> Items:
+    items = of(sequence).items()
     return Items(items.length, lambda i: items.at(items.length - 1 - i), items.indexable)
 
 
-def product(*iterables: Any, repeat: int = 1) -> Items:
-    parts = list(map(containers.items, iterables)) * repeat
+def product(*iterables: object, repeat: int = 1) -> Items:
+    parts = [of(iterable).items() for iterable in iterables] * repeat
     sizes = [part.length for part in parts]
     at = lambda i: tuple(part.at(i // math.prod(sizes[k + 1 :]) % sizes[k]) for k, part in enumerate(parts))
     return Items(math.prod(sizes), at, all(part.indexable for part in parts))
 
 
-def arranged(function: Any, iterable: Any, r: int | None = None) -> List:
+def arranged(function: Any, iterable: object, r: int | None = None) -> List:
     """`itertools.combinations` and `permutations`."""
-    return List(function(containers.unpacked(iterable), r))
+    return List(function(unpacked(iterable), r))
 
 
-def mapped(function: Any, *iterables: Any) -> List:
-    return calls.mapped(lambda items: calls.call(function, *items), zipped(*iterables))
+def mapped(function: Any, *iterables: object) -> List:
+    return current().mapped(lambda items: call(function, *items), zipped(*iterables))
 
 
-def filtered(function: Any, iterable: Any) -> List:
+def filtered(function: Any, iterable: object) -> List:
     result = List()
 
-    def keep(item: Any) -> None:
-        branch(operators.truth(item if function is None else calls.call(function, item)), lambda: result.extend([item]))
+    def keep(item: object) -> None:
+        branch(truth(item if function is None else call(function, item)), lambda: result.append(item))
 
-    loops.for_each(iterable, keep, loops.Liveness())
+    current().for_each(iterable, keep)
     return result
 
 
-def runs(iterable: Any, key: Any = None) -> Items:
+def runs(iterable: object, key: object = None) -> Items:
     """`itertools.groupby`."""
-    values = List(containers.entries(iterable))
+    values = List(entries_of(iterable))
     keys = values if key is None else mapped(key, values)
-    array, count = Array(_stacked(keys).read()), containers.length(values)
-    changes = calls.call(np.not_equal, array, calls.call(np.roll, array, 1))
-    is_first = calls.call(np.equal, calls.call(np.arange, count), 0)
-    starts = calls.call(np.flatnonzero, calls.call(np.logical_or, changes, is_first))
-    edges = containers.items(calls.call(np.append, starts, count))
+    array, count = Array(keys.as_data()), length(values)
+    changes = call(np.not_equal, array, call(np.roll, array, 1))
+    is_first = call(np.equal, call(np.arange, count), 0)
+    starts = call(np.flatnonzero, call(np.logical_or, changes, is_first))
+    edges = of(call(np.append, starts, count)).items()
 
     def at(i: Any) -> tuple[Any, List]:
-        return subscripts.get(keys, edges.at(i)), subscripts.get(values, slice(edges.at(i), edges.at(i + 1)))
+        return get_item(keys, edges.at(i)), get_item(values, slice(edges.at(i), edges.at(i + 1)))
 
-    return Items(containers.items(starts).length, at)
+    return Items(of(starts).items().length, at)
 
 
-def accumulated(iterable: Any, func: Any = operator.add) -> List:
-    values = List(containers.entries(iterable))
-    result = List([subscripts.get(values, 0)])
+def accumulated(iterable: object, func: object = operator.add) -> List:
+    values = List(entries_of(iterable))
+    result = List([get_item(values, 0)])
 
-    def step(total: Any, item: Any) -> Any:
-        total = numbers.exact(calls.call(func, total, item))
-        result.extend([total])
+    def step(total: Any, item: object) -> Any:
+        total = numbers.exact(call(func, total, item))
+        result.append(total)
         return total
 
     reduced(Native(step), values)
     return result
 
 
-def first(iterable: Any, default: Any = UNBOUND) -> Any:
+def first(iterable: object, default: object = UNBOUND) -> Any:
     """`next`."""
     if not lazy.is_iterator(iterable):
         raise Decline("next() can take items only from a generator, map, zip or the like that the callback makes")
     rest = lazy.rest(iterable)
-    empty = operators.truth(operators.unary(List(rest.get()), name="Not"))
+    empty = negated(truth(List(rest.get())))
     if default is UNBOUND:
-        fail(empty, StopIteration())
-    item = branch(empty is True or default is not UNBOUND and empty, lambda: default, lambda: subscripts.get(rest, 0))
+        raise_where(empty, StopIteration())
+    item = branch(empty is True or default is not UNBOUND and empty, lambda: default, lambda: get_item(rest, 0))
     lazy.advance(iterable)
     return item
 
 
-def reduced(function: Any, iterable: Any, initial: Any = UNBOUND) -> Any:
+def reduced(function: Any, iterable: object, initial: object = UNBOUND) -> Any:
     if initial is UNBOUND:
-        values = List(containers.entries(iterable))
-        initial, iterable = subscripts.get(values, 0), subscripts.get(values, slice(1, None))
+        values = List(entries_of(iterable))
+        initial, iterable = get_item(values, 0), get_item(values, slice(1, None))
     result = Variable("result", initial)
-    loops.for_each(iterable, lambda item: result.set(calls.call(function, result.get(), item)), loops.Liveness())
+    current().for_each(iterable, lambda item: result.set(call(function, result.get(), item)))
     return result.get()
 
 
-def total(iterable: Any, start: Any = 0) -> Any:
+def total(iterable: object, start: object = 0) -> Any:
     """`sum`."""
-    values = List(containers.entries(iterable))
+    values = List(entries_of(iterable))
     if _one_by_one(values) or not is_numeric(start):
-        for value in containers.unpacked(values):
-            start = operators.binary(start, value, name="Add")
+        for value in unpacked(values):
+            start = binary(start, value, name="Add")
         return start
-    if values.sparse and containers.changes_types(values.get()):
+    if values.sparse and changes_types(values.get()):
         return reduced(operator.add, values, start)
-    containers.note_promotion(values.get())
-    array = _stacked(values)
+    note_promotion(values.get())
+    array = to_block(values.get()).as_array()
     if array.kind == Kind.TENSOR:
-        rows = array.read() if isinstance(array.read(), tf.Tensor) else array.read().filled(0)
-        return operators.binary(start, Array(tf.reduce_sum(rows, 0), Kind.TENSOR), name="Add")
+        rows = array.read() if tf.is_tensor(array.read()) else array.read().filled(0)
+        return binary(start, Array(tf.reduce_sum(rows, 0), Kind.TENSOR), name="Add")
     # Unlike np.sum, it adds in the items' own dtype.
     dtype = array.dtype.as_numpy_dtype if array.dtype.is_integer and type(start) is int else None
-    found = calls.call(np.sum, Array(array.read()), axis=0, dtype=dtype)
+    found = call(np.sum, Array(array.read()), axis=0, dtype=dtype)
     found = wrap(data_of(found), array.kind if array.rank == 1 else Kind.NUMPY)
     if mixed.type_of(found) == (tf.int64, Kind.PYTHON) and bounds.magnitude(found.read()) >= numbers.INT64:
-        near = calls.call(np.sum, Array(array.read()), dtype=np.float64)
+        near = call(np.sum, Array(array.read()), dtype=np.float64)
         found = numbers.Big(found.read(), near.read(), 4 * numbers.INT64)
     if array.kind == Kind.NUMPY and array.rank == 1 and is_caught(ZeroDivisionError):
         # The sum of nothing is a Python number.
-        return branch(operators.truth(values), lambda: operators.binary(start, found, name="Add"), lambda: start)
-    return operators.binary(start, found, name="Add")
+        return branch(truth(values), lambda: binary(start, found, name="Add"), lambda: start)
+    return binary(start, found, name="Add")
 
 
-def truths(function: Any, iterable: Any) -> Any:
+def truths(function: Any, iterable: object) -> Any:
     """`all` and `any`."""
-    values = List(containers.entries(iterable))
-    if values.static or values.sparse:
-        values = List(_each(functools.partial(calls.call, bool), entry) for entry in values.get())
-    return calls.call(bool, calls.call(function, values))
+    values = List(entries_of(iterable))
+    if values.is_listed:
+        values = values.mapped(functools.partial(call, bool))
+    return call(bool, call(function, values))
 
 
-def extreme(better: str, *given: Any, key: Any = None, default: Any = UNBOUND) -> Any:
+def extreme(better: str, *given: object, key: object = None, default: object = UNBOUND) -> Any:
     """`max` and `min`."""
-    values = List(containers.entries(given[0]) if len(given) == 1 else given)
-    empty = operators.truth(operators.unary(values, name="Not"))
+    values = List(entries_of(given[0]) if len(given) == 1 else given)
+    empty = negated(truth(values))
     if default is not UNBOUND:
         return branch(empty, lambda: default, lambda: extreme(better, values, key=key))
-    fail(empty, ValueError("max() or min() of an empty sequence"))
-    if values.sparse and not all(mixed.is_number(x) for x in tf.nest.flatten(_present(values))):
+    raise_where(empty, ValueError("max() or min() of an empty sequence"))
+    if values.sparse and not all(mixed.is_number(x) for x in tf.nest.flatten(values.values())):
         return _extreme_by_loop(better, values, key)
     keys = values if key is None else mapped(key, values)
-    if calls.is_constant_value(keys):
-        plain = calls.to_python(keys)
+    if are_constant(keys):
+        plain = to_python(keys)
         return values.get()[natively(max if better == "Gt" else min, range(len(plain)), key=plain.__getitem__)]
     if _one_by_one(keys):
         best, best_key = values.get()[0], keys.get()[0]
         for value, other in zip(values.get()[1:], keys.get()[1:]):
             whole = key is None and all(map(_is_whole, (value, best)))
             # Spelled this way, the result's bounds can be read from the graph.
-            pair = whole and calls.call(np.maximum if better == "Gt" else np.minimum, *map(_as_int64, (best, value)))
+            pair = whole and call(np.maximum if better == "Gt" else np.minimum, *map(_as_int64, (best, value)))
             if whole and len({*mixed.sides_of(best), *mixed.sides_of(value)}) == 1:
                 dtype, kind = mixed.type_of(best)
                 best = best_key = wrap(asarray(data_of(pair), dtype), kind)
                 continue
-            test = operators.truth(operators.compare(other, best_key, name=better))
+            test = truth(compare(other, best_key, name=better))
             if key is None:
                 best = best_key = branch(test, lambda new=value: new, lambda old=best: old)  # type: ignore[misc]
             else:
@@ -234,30 +235,28 @@ def extreme(better: str, *given: Any, key: Any = None, default: Any = UNBOUND) -
             if whole and isinstance(best, mixed.Mixed):
                 best = best_key = mixed.Mixed(best.sides, data_of(pair))
         return best
-    array = Array(_stacked(keys).read())
+    array = Array(keys.as_data())
     if array.rank != 1:
         if any(size != 1 for size in (static_shape(array.read()) or ())[1:]):
             raise Decline("it compares tuples or arrays; give a `key` that returns one number")
-        array = calls.call(np.ravel, array)
+        array = call(np.ravel, array)
     # Nothing beats a NaN in first place, and a later NaN beats nothing.
     worst = -np.inf if better == "Gt" else np.inf
-    nan = calls.call(np.isnan, array)
-    ranked = calls.call(np.where, nan, worst, array) if array.dtype.is_floating else array
-    position = calls.call(np.argmax if better == "Gt" else np.argmin, ranked)
-    stuck = operators.truth(subscripts.get(nan, 0))
-    return subscripts.get(
-        values, select(stuck, 0, position) if isinstance(stuck, tf.Tensor) else 0 if stuck else position
-    )
+    nan = call(np.isnan, array)
+    ranked = call(np.where, nan, worst, array) if array.dtype.is_floating else array
+    position = call(np.argmax if better == "Gt" else np.argmin, ranked)
+    stuck = truth(get_item(nan, 0))
+    return get_item(values, branch(stuck, lambda: 0, lambda: position))
 
 
-def _extreme_by_loop(better: str, values: List, key: Any) -> Any:
+def _extreme_by_loop(better: str, values: List, key: object) -> Any:
     """For items that no tensor holds, such as the keys of a dict."""
     best, best_key, found = Variable("best"), Variable("key"), Variable("found", False)
 
     def consider(value: Any) -> None:
-        own = value if key is None else calls.call(key, value)
-        beats = lambda: calls.call(bool, operators.compare(own, best_key.get(), name=better))
-        wins = operators.truth(branch(operators.truth(found.get()), beats, lambda: True))
+        own = value if key is None else call(key, value)
+        beats = lambda: call(bool, compare(own, best_key.get(), name=better))
+        wins = truth(branch(truth(found.get()), beats, lambda: True))
 
         def take() -> None:
             best.set(value)
@@ -266,74 +265,60 @@ def _extreme_by_loop(better: str, values: List, key: Any) -> Any:
         branch(wins, take)
         found.set(True)
 
-    loops.for_each(values, consider, loops.Liveness())
+    current().for_each(values, consider)
     return best.get()
 
 
-def in_order(iterable: Any, *, key: Any = None, reverse: Any = False) -> List:
+def in_order(iterable: object, *, key: object = None, reverse: Any = False) -> List:
     """`sorted`."""
     if isinstance(reverse, Array):
         sides = (functools.partial(in_order, iterable, key=key, reverse=side) for side in (True, False))
-        return branch(operators.truth(reverse), *sides)
-    values = List(containers.entries(iterable))
-    if key is None and (values.static or values.sparse) and (names := _names(_present(values))) is not None:
-        return List(
-            values.get()[i] for i in natively(sorted, range(len(names)), key=names.__getitem__, reverse=reverse)
-        )
+        return branch(truth(reverse), *sides)
+    values = List(entries_of(iterable))
+    names = _names(values.values()) if key is None and values.is_listed else None
     keys = values if key is None else mapped(key, values)
-    if calls.is_constant_value(keys):
-        plain = calls.to_python(keys)
-        return List(
-            values.get()[i] for i in natively(sorted, range(len(plain)), key=plain.__getitem__, reverse=reverse)
-        )
+    if names is not None or are_constant(keys):
+        plain = to_python(keys) if names is None else names
+        order = natively(sorted, range(len(plain)), key=plain.__getitem__, reverse=reverse)
+        return List(values.get()[i] for i in order)
     # Reversing before and after keeps equal keys in their order, as Python does.
     step = slice(None, None, -1 if reverse else 1)
-    array = subscripts.get(Array(_stacked(keys).read()), step)
+    array = get_item(Array(keys.as_data()), step)
     if array.rank == 1:
-        order = calls.call(np.argsort, array, kind="stable")
+        order = call(np.argsort, array, kind="stable")
     else:
-        columns = range(attributes.shape(array)[1])[::-1]
-        order = calls.call(np.lexsort, tuple(subscripts.get(array, (slice(None), i)) for i in columns))
-    return subscripts.taken(subscripts.get(values, step), subscripts.get(order, step))
+        columns = range(attribute(array, "shape")[1])[::-1]
+        order = call(np.lexsort, tuple(get_item(array, (slice(None), i)) for i in columns))
+    return get_item(values, step).gathered(get_item(order, step))
 
 
-def along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
-    moved = calls.call(np.moveaxis, calls.call(np.asarray, arr), axis, -1)
-    *outer, inner = attributes.shape(moved)
-    rows = calls.call(np.reshape, moved, (calls.call(math.prod, tuple(outer)), inner))
-    results = calls.call(np.array, calls.mapped(lambda row: calls.call(func1d, row, *args, **kwargs), rows))
-    added = attributes.shape(results)[1:]
-    results = calls.call(np.reshape, results, (*outer, *added))
+def along_axis(func1d: object, axis: int, arr: object, *args: object, **kwargs: object) -> Any:
+    moved = call(np.moveaxis, call(np.asarray, arr), axis, -1)
+    *outer, inner = attribute(moved, "shape")
+    rows = call(np.reshape, moved, (call(math.prod, tuple(outer)), inner))
+    results = call(np.array, current().mapped(lambda row: call(func1d, row, *args, **kwargs), rows))
+    added = attribute(results, "shape")[1:]
+    results = call(np.reshape, results, (*outer, *added))
     start = axis % (len(outer) + 1)
     ends = tuple(range(len(outer), len(outer) + len(added)))
-    return calls.call(np.moveaxis, results, ends, tuple(range(start, start + len(added)))) if added else results
+    return call(np.moveaxis, results, ends, tuple(range(start, start + len(added)))) if added else results
 
 
-def vectorized(pyfunc: Any, otypes: Any = None) -> Native:
-    def apply(*args: Any) -> Any:
-        arrays = containers.unpacked(calls.call(np.broadcast_arrays, *args))
-        flat = [calls.call(attributes.get(calls.call(np.ravel, array), "tolist")) for array in arrays]
-        dtype = None if otypes is None else subscripts.get(otypes, 0)
-        return calls.call(
-            np.reshape, calls.call(np.array, mapped(pyfunc, *flat), dtype), calls.call(np.shape, arrays[0])
-        )
+def vectorized(pyfunc: object, otypes: object = None) -> Native:
+    def apply(*args: object) -> Any:
+        arrays = unpacked(call(np.broadcast_arrays, *args))
+        flat = [call_method(call(np.ravel, array), "tolist") for array in arrays]
+        dtype = None if otypes is None else get_item(otypes, 0)
+        return call(np.reshape, call(np.array, mapped(pyfunc, *flat), dtype), call(np.shape, arrays[0]))
 
     return Native(apply)
 
 
-def _present(values: List) -> list[Any]:
-    return [entry.value if isinstance(entry, Maybe) else entry for entry in values.get()]
-
-
-def _each(function: Any, entry: Any) -> Any:
-    return Maybe(entry.present, function(entry.value)) if isinstance(entry, Maybe) else function(entry)
-
-
 def _names(items: list[Any]) -> list[Any] | None:
     """Constants that decide the items' order: the items themselves, or as for a dict's items, their first parts."""
-    if all(map(containers.is_key, items)):
+    if all(map(is_key, items)):
         return items
-    if not all(isinstance(item, tuple) and len(item) == 2 and containers.is_key(item[0]) for item in items):
+    if not all(isinstance(item, tuple) and len(item) == 2 and is_key(item[0]) for item in items):
         return None
     values = dict(items)
     return [name for name, _ in items] if all(values[name] is value for name, value in items) else None
@@ -344,15 +329,10 @@ def _is_whole(value: Any) -> bool:
     return plain and all(dtype.is_integer and dtype != tf.uint64 for dtype, _ in mixed.sides_of(value))
 
 
-def _as_int64(number: Any) -> Array:
+def _as_int64(number: object) -> Array:
     return Array(asarray(data_of(number), tf.int64))
 
 
 def _one_by_one(values: List) -> bool:
     few = len(values.get()) <= _MAX_ONE_BY_ONE
-    return values.static and (few or calls.is_constant_value(values) or containers.changes_types(values.get()))
-
-
-def _stacked(values: List) -> Array:
-    columns = tf.nest.flatten(containers.to_block(values.get()).columns)
-    return Array(containers.to_array(values), max(column.kind for column in columns))
+    return values.static and (few or are_constant(values) or changes_types(values.get()))

@@ -5,17 +5,33 @@ from __future__ import annotations
 import builtins
 import dis
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
 import tensorflow as tf
 
-from tfrewrite.lift.interpreter import calls
-from tfrewrite.lift.python_state import outside
-from tfrewrite.lift.values import attributes, containers, numbers, operators, subscripts
-from tfrewrite.lift.values.kinds import NUMBERS, Dict, List, Native, rebuilt, settled
-from tfrewrite.lift.values.state import run
+from tfrewrite.lift.model.operations import (
+    OPERATORS,
+    Native,
+    attribute,
+    binary,
+    call,
+    contains,
+    get_item,
+    in_place,
+    set_attribute,
+    set_item,
+    truth,
+    unary,
+    unpacked,
+)
+from tfrewrite.lift.model.state import Args, Kwargs, current
+from tfrewrite.lift.model.value import NUMBERS, of
+from tfrewrite.lift.values import numbers, outside
+from tfrewrite.lift.values.constants import map_slice
+from tfrewrite.lift.values.lists import List
+from tfrewrite.lift.values.stand_ins import from_python
 from tfrewrite.report.errors import Decline
 
 _NO_SOURCE = "its source can't be found; define it in a file or a notebook cell"
@@ -36,29 +52,29 @@ class Proxy:
         object.__setattr__(self, "_value", value)
 
     def __getattr__(self, name: str) -> Any:
-        return _out(attributes.get(self._value, name))
+        return _out(attribute(self._value, name))
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        attributes.put(self._value, name, _in(value), label=name)
+    def __setattr__(self, name: str, value: object) -> None:
+        set_attribute(self._value, name, _in(value), label=name)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return _out(calls.call(self._value, *_in(args), **_in(kwargs).get()))
+    def __call__(self, *args: object, **kwargs: object) -> Any:
+        return _out(call(self._value, *_in(args), **_in(kwargs).get()))
 
-    def __getitem__(self, key: Any) -> Any:
-        return _out(subscripts.get(self._value, _in(key)))
+    def __getitem__(self, key: object) -> Any:
+        return _out(get_item(self._value, _in(key)))
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        subscripts.put(self._value, _in(key), _in(value))
+    def __setitem__(self, key: object, value: Any) -> None:
+        set_item(self._value, _in(key), _in(value))
 
     def __iter__(self) -> Iterator[Any]:
-        return map(_out, containers.unpacked(self._value))
+        return map(_out, unpacked(self._value))
 
-    def __contains__(self, item: Any) -> bool:
-        return bool(Proxy(containers.contains(self._value, _in(item))))
+    def __contains__(self, item: object) -> bool:
+        return bool(Proxy(contains(self._value, _in(item))))
 
     def __bool__(self) -> bool:
-        run().step()
-        test = operators.truth(self._value)
+        current().step()
+        test = truth(self._value)
         if isinstance(test, tf.Tensor):
             raise Decline(f"it branches on data, and {_NO_SOURCE}")
         return test
@@ -66,14 +82,18 @@ class Proxy:
     def __format__(self, spec: str) -> str:
         raise Decline(f"it formats a value, and {_NO_SOURCE}")
 
-    def _operate(self, name: str, how: str, *other: Any) -> Any:
+    def _operate(self, name: str, how: str, *other: object) -> Any:
         operands = [self._value, *map(_in, other)]
-        function = operators.in_place if how == "i" else operators.binary if other else operators.unary
+        function = in_place if how == "i" else binary if other else unary
         return _out(function(*(operands[::-1] if how == "r" else operands), name=name))
 
 
-def call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    _add_operators()
+for _node, (_name, _) in OPERATORS.items():
+    for _how in ("", "r", "i"):
+        setattr(Proxy, f"__{_how}{_name}__", functools.partialmethod(Proxy._operate, _node, _how))
+
+
+def call_on_proxies(function: FunctionType, args: Args, kwargs: Kwargs) -> Any:
     code = function.__code__
     _refuse_effects(code, set(code.co_freevars))
     names = {op.argval for part in _nested(code) for op in dis.get_instructions(part) if op.opname == "LOAD_GLOBAL"}
@@ -108,30 +128,24 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-@functools.cache
-def _add_operators() -> None:
-    for node, (name, _) in operators.OPERATORS.items():
-        for how in ("", "r", "i"):
-            setattr(Proxy, f"__{how}{name}__", functools.partialmethod(Proxy._operate, node, how))
-
-
 def _out(value: Any) -> Any:
     """What the function's own bytecode gets to hold."""
-    value = settled(numbers.exact(value))
-    if isinstance(value, tuple) and type(value) is tuple:
+    value = of(numbers.exact(value)).folded()
+    if type(value) is tuple:
         return tuple(map(_out, value))
     return value if value is None or type(value) in (*NUMBERS, str, bytes) else Proxy(value)
 
 
-def _in(value: Any) -> Any:
-    if isinstance(value, Proxy):
-        return value._value
-    if isinstance(value, tuple):
-        return rebuilt(value, map(_in, value))
-    if isinstance(value, slice):
-        return slice(*map(_in, (value.start, value.stop, value.step)))
-    if isinstance(value, dict):
-        return Dict({key: _in(item) for key, item in value.items()})
-    if isinstance(value, FunctionType):
-        return Native(lambda *args: _in(value(*map(_out, args))))
-    return List([_in(item) for item in value]) if isinstance(value, list | set | Iterator) else value
+def _in(thing: object) -> Any:
+    """The value for what that bytecode hands over."""
+    return from_python(thing, _leaf)
+
+
+@functools.singledispatch
+def _leaf(thing: object) -> Any:
+    return List(map(_in, thing)) if isinstance(thing, set | Iterator) else thing
+
+
+_leaf.register(Proxy, lambda proxy: proxy._value)
+_leaf.register(slice, functools.partial(map_slice, _in))
+_leaf.register(FunctionType, lambda function: Native(lambda *args: _in(function(*map(_out, args)))))

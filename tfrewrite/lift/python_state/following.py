@@ -19,6 +19,7 @@ from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.reading import LOOPS
 from tfrewrite.engine.rule import collected_notes, note
 from tfrewrite.engine.runtime.followed import listed
+from tfrewrite.lift.context import setting
 from tfrewrite.lift.python_state.guards import MAX_COMPARED, Form, Guard, Reads
 from tfrewrite.report.errors import Decline
 from tfrewrite.report.notes import Caution
@@ -65,11 +66,9 @@ def translated(translate: Callable[[], Graph], target: Capabilities) -> Graph:
 def recorded(target: Capabilities) -> Iterator[Reads]:
     """For one translation. Its guard is added to the graph at the end."""
     chosen = _reads.get()
-    reads, token = chosen or Reads(), _reads.set(None)
-    try:
+    reads = chosen or Reads()
+    with setting(_reads, None):
         yield reads
-    finally:
-        _reads.reset(token)
     if reads.pinned:
         Guard(list(reads.pinned.values()), [name for name in reads.noted if name not in reads.forms]).tensor()
     if chosen is None:
@@ -77,13 +76,8 @@ def recorded(target: Capabilities) -> Iterator[Reads]:
 
 
 def _attempt(translate: Callable[[], Graph], forms: Mapping[str, Form]) -> _Attempt:
-    reads = Reads(forms)
-    token = _reads.set(reads)
-    try:
-        with collected_notes() as notes, collected_branches() as branches:
-            return _Attempt(translate(), reads, notes, branches)
-    finally:
-        _reads.reset(token)
+    with setting(_reads, Reads(forms)) as reads, collected_notes() as notes, collected_branches() as branches:
+        return _Attempt(translate(), reads, notes, branches)
 
 
 def _narrower(forms: dict[str, Form]) -> list[dict[str, Form]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import enum
+import functools
 import numbers
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,8 +20,10 @@ from tfrewrite.report.errors import Error
 #: Of a larger array, only every so many values are compared at each call.
 MAX_COMPARED = 1 << 22
 MISSING = object()
-_SEQUENCES = (list, tuple, collections.deque)
-_COMPARED_BY_VALUE = (str, bytes, numbers.Number, np.generic, range, set, frozenset, MethodType, BuiltinMethodType)
+SEQUENCES = (list, tuple, collections.deque)
+_COMPARED_BY_VALUE = (str, bytes, numbers.Number, np.generic, range, frozenset, MethodType, BuiltinMethodType)
+#: Tells whether a value is the same as an earlier one was.
+Snapshot = Callable[[Any], bool]
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,8 @@ class Reads:
     """What one translation is to follow, and what it has read."""
 
     forms: Mapping[str, Form] = field(default_factory=dict)
-    #: The places whose values are part of the graph, each with a copy of its value.
-    pinned: dict[Hashable, tuple[Place, Any]] = field(default_factory=dict)
+    #: The places whose values are part of the graph, each with a snapshot of its value.
+    pinned: dict[Hashable, tuple[Place, Snapshot]] = field(default_factory=dict)
     #: The names of the numbers and arrays that were read, each with the most general form that it could take.
     followable: dict[str, Form] = field(default_factory=dict)
     #: The names that the report gives.
@@ -88,19 +91,19 @@ class Reads:
 
     def pin(self, place: Place) -> None:
         if place.key not in self.pinned:
-            copy = snapshot(place.read())
-            if same(place.read(), copy):  # A property that makes a new object each time can't be guarded.
-                self.pinned[place.key] = place, copy
+            is_same = snapshot(place.read())
+            if is_same(place.read()):  # A property that makes a new object each time can't be guarded.
+                self.pinned[place.key] = place, is_same
 
 
 class Guard(Followed):
-    def __init__(self, pinned: Sequence[tuple[Place, Any]], noted: Sequence[str]) -> None:
+    def __init__(self, pinned: Sequence[tuple[Place, Snapshot]], noted: Sequence[str]) -> None:
         super().__init__(noted, None)
         self._pinned = pinned
 
     def value(self) -> None:
-        for place, copy in self._pinned:
-            if not same(place.read(), copy):
+        for place, is_same in self._pinned:
+            if not is_same(place.read()):
                 raise _changed(place, "its value is part of the graph")
 
 
@@ -115,7 +118,7 @@ class Input(Followed):
 
     def value(self) -> np.ndarray:
         now = self._place.read()
-        if not same(now, self._seen):
+        if not self._seen(now):
             if not self._fits(now):
                 shape = f" of shape {self._array.shape}" if self._is_array else " number"
                 raise _changed(self._place, f"the graph takes only {self._dtype}{shape}")
@@ -150,43 +153,44 @@ def widest_form(value: Any) -> Form | None:
     return Form.TENSOR if type(value) in (float, bool) or (numeric and value.dtype.kind in "biufc") else None
 
 
-def snapshot(value: Any) -> Any:
-    """A copy of all that can change in place, for `same`."""
-    if isinstance(value, np.ndarray):
-        return _Copied(value.shape, np.array(_compared_part(value)))
-    if isinstance(value, dict):
-        return {key: snapshot(item) for key, item in value.items()}
-    if isinstance(value, _SEQUENCES):
-        return [snapshot(item) for item in value]
-    return set(value) if isinstance(value, set) else value
+@functools.singledispatch
+def snapshot(value: Any) -> Snapshot:
+    """Copies all that can change in place."""
+    by_value = isinstance(value, _COMPARED_BY_VALUE) or hasattr(value, "__fspath__")
+    equal = lambda now: type(now) is type(value) and bool(now == value or (now != now and value != value))
+    return lambda now: now is value or (by_value and equal(now))
 
 
-def same(value: Any, copy: Any) -> bool:
-    if value is copy:
-        return True
-    if isinstance(copy, _Copied):
-        if not isinstance(value, np.ndarray) or (value.shape, value.dtype) != (copy.shape, copy.values.dtype):
-            return False
-        return same(value.tolist(), copy.values.tolist()) if value.dtype == object else copy.equals(value)
-    if type(copy) is dict:
-        return isinstance(value, dict) and list(value) == list(copy) and all(map(same, value.values(), copy.values()))
-    if type(copy) is list:
-        return isinstance(value, _SEQUENCES) and len(value) == len(copy) and all(map(same, value, copy))
-    by_value = isinstance(copy, _COMPARED_BY_VALUE) or hasattr(copy, "__fspath__")
-    return by_value and type(value) is type(copy) and bool(value == copy or (value != value and copy != copy))
+@snapshot.register(set)
+def _of_set(value: set[object]) -> Snapshot:
+    copy = set(value)
+    return lambda now: type(now) is set and now == copy
 
 
-@dataclass(frozen=True, eq=False)
-class _Copied:
-    shape: tuple[int, ...]
-    values: np.ndarray
-
-    def equals(self, array: np.ndarray) -> bool:
-        return _compared_part(array).tobytes() == self.values.tobytes()
+@snapshot.register(dict)
+def _of_dict(value: dict[object, object]) -> Snapshot:
+    keys, values = list(value), snapshot(list(value.values()))
+    return lambda now: isinstance(now, dict) and list(now) == keys and values(list(now.values()))
 
 
-def _compared_part(array: np.ndarray) -> np.ndarray:
-    return array if array.size <= MAX_COMPARED or array.dtype == object else array.flat[:: array.size // 65_521]
+@snapshot.register(list)
+@snapshot.register(tuple)
+@snapshot.register(collections.deque)
+def _of_sequence(value: Sequence[object]) -> Snapshot:
+    items = list(map(snapshot, value))
+    return lambda now: isinstance(now, SEQUENCES) and len(now) == len(items) and all(f(x) for f, x in zip(items, now))
+
+
+@snapshot.register(np.ndarray)
+def _of_array(value: np.ndarray) -> Snapshot:
+    layout, copy = (value.shape, value.dtype), snapshot(_compared(value))
+    return lambda now: isinstance(now, np.ndarray) and (now.shape, now.dtype) == layout and copy(_compared(now))
+
+
+def _compared(array: np.ndarray) -> object:
+    if array.dtype == object:
+        return array.tolist()
+    return np.asarray(array if array.size <= MAX_COMPARED else array.flat[:: array.size // 65_521]).tobytes()
 
 
 def _changed(place: Place, why: str) -> Error:

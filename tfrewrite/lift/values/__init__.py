@@ -1,1 +1,1 @@
-"""What a variable of a callback can hold."""
+"""One class for each kind of value that a variable of a callback can hold."""

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.lift.arrays.masked import asarray
-from tfrewrite.lift.values import branching
-from tfrewrite.lift.values.kinds import Array, Kind, common_dtype, data_of, is_numeric, kind_of, static_shape
-from tfrewrite.lift.values.state import run
+from tfrewrite.lift.arrays.masked import asarray, select_data, static_shape
+from tfrewrite.lift.model.array import Array, Kind, common_dtype, data_of, is_numeric, kind_of
+from tfrewrite.lift.model.branching import branch
+from tfrewrite.lift.model.state import Test, current
+from tfrewrite.lift.model.value import select
 
 Type = tuple[tf.DType, Kind]
 #: For each type, when the number has it, and its value then. Exactly one test is true.
-Sides = dict[Type, tuple[Any, Any]]
+Sides = dict[Type, tuple[Test, Any]]
 
 
 class Mixed(Array):
@@ -33,21 +34,21 @@ class Mixed(Array):
         *others, (_, last) = self.sides.values()
         data = asarray(data_of(last), dtype)
         for test, value in others:
-            data = branching.select_data(test, asarray(data_of(value), dtype), data)
+            data = select_data(test, asarray(data_of(value), dtype), data)
         return data
 
 
-def type_of(number: Any) -> Type:
+def type_of(number: object) -> Type:
     if type(number) is int:  # Also one that NumPy has no dtype for.
         return tf.int64, Kind.PYTHON
     return tf.as_dtype(data_of(number).dtype), kind_of(number)
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     return is_numeric(value) and static_shape(data_of(value)) == () and getattr(value, "dtype", None) is not tf.string
 
 
-def sides_of(number: Any) -> Sides:
+def sides_of(number: object) -> Sides:
     return number.sides if isinstance(number, Mixed) else {type_of(number): (True, number)}
 
 
@@ -65,39 +66,39 @@ def holding(numbers: Sequence[tuple[Type, Any]]) -> tf.DType:
     return common_dtype([(dtype, Kind.NUMPY) for (dtype, _), _ in numbers])
 
 
-def selected(test: tf.Tensor, yes: Any, no: Any) -> Mixed:
+def selected(test: tf.Tensor, yes: object, no: object) -> Mixed:
     first, second, otherwise = sides_of(yes), sides_of(no), tf.logical_not(test)
     sides: Sides = {}
     for kind in {**first, **second}:
         tests = [_both(taken, side[kind][0]) for taken, side in ((test, first), (otherwise, second)) if kind in side]
         values = [side[kind][1] for side in (first, second) if kind in side]
-        sides[kind] = functools.reduce(tf.logical_or, tests), branching.select(test, values[0], values[-1])
+        sides[kind] = functools.reduce(tf.logical_or, tests), select(test, values[0], values[-1])
     dtype = holding([(kind, value) for kind, (_, value) in sides.items()])
     exact = all(holding([(kind, value) for kind, (_, value) in side.items()]) == dtype for side in (first, second))
-    if not exact and any(isinstance(value, Mixed) for value in (yes, no)):
+    if not exact and len(first) + len(second) > 2:
         return Mixed(sides)
-    return Mixed(sides, branching.select_data(test, asarray(data_of(yes), dtype), asarray(data_of(no), dtype)))
+    return Mixed(sides, select_data(test, asarray(data_of(yes), dtype), asarray(data_of(no), dtype)))
 
 
 def for_each_side(function: Callable[..., Any]) -> Callable[..., Any]:
     """Gives a function of values no `Mixed` number among its positional arguments."""
 
     @functools.wraps(function)
-    def forking(*args: Any, **kwargs: Any) -> Any:
+    def forking(*args: object, **kwargs: object) -> Any:
         number = next((arg for arg in args if isinstance(arg, Mixed)), None)
         if number is None:
             return function(*args, **kwargs)
-        state = run()
+        state = current()
         before = state.operations
 
-        def among(sides: Sequence[tuple[Any, Any]]) -> Any:
+        def among(sides: Sequence[tuple[Test, Any]]) -> Any:
             (test, value), *others = sides
 
             def this() -> Any:
                 state.operations = before  # The limit is on what the user wrote.
                 return forking(*(value if arg is number else arg for arg in args), **kwargs)
 
-            return branching.branch(test, this, lambda: among(others)) if others else this()
+            return branch(test, this, lambda: among(others)) if others else this()
 
         return among(list(number.sides.values()))
 
@@ -106,7 +107,8 @@ def for_each_side(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def absorbed(operands: Sequence[Any]) -> Sequence[Any]:
     """The operands of a ufunc, with plain numbers for `Mixed` ones where every side would get the same dtype."""
-    plain = [type_of(x) for x in operands if is_numeric(x) and not isinstance(x, Mixed) and kind_of(x) == Kind.NUMPY]
+    are_mixed = [isinstance(x, Mixed) for x in operands]
+    plain = [type_of(x) for x, no in zip(operands, are_mixed) if not no and is_numeric(x) and kind_of(x) == Kind.NUMPY]
     plain = [(dtype, kind) for dtype, kind in plain if dtype != tf.string]
 
     def one_type(number: Mixed) -> Any:
@@ -115,10 +117,10 @@ def absorbed(operands: Sequence[Any]) -> Sequence[Any]:
             return number
         return Array(asarray(number.read(), dtype)) if number.dtype.size >= dtype.size else number
 
-    return [one_type(x) if plain and isinstance(x, Mixed) else x for x in operands]
+    return [one_type(x) if plain and is_mixed else x for x, is_mixed in zip(operands, are_mixed)]
 
 
-def are_narrow(operands: Sequence[Any]) -> bool:
+def are_narrow(operands: Sequence[object]) -> bool:
     """Whether one is `Mixed`, and its side decides if they compute in a dtype that overflows early."""
     if not any(isinstance(x, Mixed) for x in operands):
         return False
@@ -137,5 +139,5 @@ def _fits(value: Any, own: tf.DType, dtype: tf.DType) -> bool:
     return bool(np.isclose(held, value, rtol=1e-7 * own.is_floating, atol=0, equal_nan=True))
 
 
-def _both(test: tf.Tensor, other: Any) -> tf.Tensor:
+def _both(test: tf.Tensor, other: Test) -> tf.Tensor:
     return test if other is True else test & other

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ import tensorflow as tf
 
 from tfrewrite.lift.arrays import bounds
 from tfrewrite.lift.arrays.masked import asarray
-from tfrewrite.lift.interpreter import calls
-from tfrewrite.lift.values import branching, mixed
-from tfrewrite.lift.values.kinds import Array, Kind, data_of, kind_of, wrap
-from tfrewrite.lift.values.state import is_caught, run
+from tfrewrite.lift.model.array import Array, Kind, data_of, kind_of, unwrapped
+from tfrewrite.lift.model.branching import branch, raise_where
+from tfrewrite.lift.model.operations import call, is_key, wrap
+from tfrewrite.lift.model.state import current, is_caught
+from tfrewrite.lift.values import mixed
 from tfrewrite.report.errors import Decline
 
 INT64 = 2.0**63
@@ -24,7 +26,7 @@ _TOO_LARGE = "a Python int outgrows 64 bits"
 _ARITHMETIC = frozenset({"Add", "Sub", "Mult", "FloorDiv", "Mod", "Pow", "LShift", "RShift", "USub", "UAdd", "Invert"})
 DIVISIONS = ("Div", "FloorDiv", "Mod")
 _COMPARISONS = ("Eq", "NotEq", "Lt", "LtE", "Gt", "GtE")
-_ESTIMATES: dict[str, Any] = {
+_ESTIMATES: dict[str, Callable[..., tf.Tensor]] = {
     "Add": lambda a, b: _sum(a, b),
     "Sub": lambda a, b: _sum(a, -b),
     "Mult": operator.mul,
@@ -48,32 +50,32 @@ class Big(Array):
         return tf.abs(self.estimate - tf.cast(self.read(), tf.float64)) < INT64 / 2
 
 
-def magnitude(number: Any) -> float:
-    return number.magnitude if isinstance(number, Big) else bounds.magnitude(_data(number))
+def magnitude(number: object) -> float:
+    return number.magnitude if isinstance(number, Big) else bounds.magnitude(unwrapped(number))
 
 
-def estimate(number: Any) -> tf.Tensor:
-    return number.estimate if isinstance(number, Big) else asarray(_data(number), tf.float64)
+def estimate(number: object) -> tf.Tensor:
+    return number.estimate if isinstance(number, Big) else asarray(unwrapped(number), tf.float64)
 
 
-def selected(test: tf.Tensor, yes: Any, no: Any) -> Big:
+def selected(test: tf.Tensor, yes: object, no: object) -> Big:
     low = tf.where(test, *(asarray(data_of(side), tf.int64) for side in (yes, no)))
     return Big(low, tf.where(test, estimate(yes), estimate(no)), max(magnitude(yes), magnitude(no)))
 
 
-def exact(value: Any) -> Any:
+def exact(value: object) -> Any:
     """The value, with an int64 for a `Big` int. Where that can't hold it, the results are marked as wrong."""
     if isinstance(value, mixed.Mixed) and any(isinstance(side, Big) for _, side in value.sides.values()):
         return mixed.for_each_side(exact)(value)
     if not isinstance(value, Big):
         return value
-    if not run().in_library:
-        branching.fail(~value.fits(), Decline(_TOO_LARGE), rare=value.magnitude <= NEAR_INT64)
+    if not current().in_library:
+        raise_where(~value.fits(), Decline(_TOO_LARGE), rare=value.magnitude <= NEAR_INT64)
     return Array(value.read(), Kind.PYTHON)
 
 
 @mixed.for_each_side
-def inexact(value: Any) -> Any:
+def inexact(value: object) -> Any:
     """The value, with a float for a `Big` int."""
     if not isinstance(value, Big):
         return value
@@ -83,13 +85,13 @@ def inexact(value: Any) -> Any:
 def whole(number: Array) -> Any:
     """`int(number)`."""
     data = number.read()
-    if number.dtype.is_floating and bounds.magnitude(data) >= INT64 and not run().in_library:
+    if number.dtype.is_floating and bounds.magnitude(data) >= INT64 and not current().in_library:
         wide = tf.cast(data, tf.float32) if data.dtype.size < 4 else data
-        branching.fail(tf.not_equal(wide, wide), ValueError("cannot convert float NaN to integer"), rare=True)
+        raise_where(tf.not_equal(wide, wide), ValueError("cannot convert float NaN to integer"), rare=True)
         if is_caught(OverflowError):
-            branching.fail(tf.abs(wide) == np.inf, OverflowError("cannot convert float infinity to integer"))
-        branching.fail(tf.abs(wide) >= INT64, Decline(_TOO_LARGE), rare=True)
-    return wrap(data_of(calls.call(np.asarray, Array(data, number.kind), np.int64)), Kind.PYTHON)
+            raise_where(tf.abs(wide) == np.inf, OverflowError("cannot convert float infinity to integer"))
+        raise_where(tf.abs(wide) >= INT64, Decline(_TOO_LARGE), rare=True)
+    return wrap(data_of(call(np.asarray, Array(data, number.kind), np.int64)), Kind.PYTHON)
 
 
 def rounded(number: Array, digits: int) -> Array:
@@ -103,58 +105,60 @@ def rounded(number: Array, digits: int) -> Array:
     return Array(tf.where(tf.abs(product) < 2.0**52, result, x), Kind.PYTHON)
 
 
-def apply(name: str, function: Any, *operands: Any) -> Any:
+def apply(name: str, function: np.ufunc, *operands: Any) -> Any:
     """An operator on Python numbers, of which some depend on the data. `function` is NumPy's for it."""
     if name in _ARITHMETIC:
-        operands = tuple(calls.call(int, x) if data_of(x).dtype in (tf.bool, bool) else x for x in operands)
-    plain = lambda *each: wrap(data_of(calls.call(function, *each)), Kind.PYTHON)
-    if name == "Div" or any(np.asarray(x).dtype.kind in "fc" if _is_known(x) else _is_float(x) for x in operands):
+        operands = tuple(call(int, x) if data_of(x).dtype in (tf.bool, bool) else x for x in operands)
+    plain = lambda *each: wrap(data_of(call(function, *each)), Kind.PYTHON)
+    if name == "Div" or any(np.asarray(x).dtype.kind in "fc" if is_key(x) else _is_float(x) for x in operands):
         return _of_floats(name, plain, *map(inexact, operands))
     if name == "Pow":
-        negative = _test(operator.lt, operands[1], 0)
-        if negative is True or (negative is not False and bounds.interval(_data(operands[1]))[0] < 0):
-            as_float = lambda: apply(name, function, operands[0], calls.call(float, operands[1]))
-            return branching.branch(negative, as_float, lambda: _of_ints(name, plain, *operands))
+        negative = unwrapped(operands[1]) < 0
+        if negative is True or (negative is not False and bounds.interval(unwrapped(operands[1]))[0] < 0):
+            as_float = lambda: apply(name, function, operands[0], call(float, operands[1]))
+            return branch(negative, as_float, lambda: _of_ints(name, plain, *operands))
     return _of_ints(name, plain, *operands)
 
 
-def _zero_divisor(divisor: Any) -> None:
+def _zero_divisor(divisor: object) -> None:
     """Raises ZeroDivisionError in the callback where the number is zero."""
-    if not bounds.is_nonzero(_data(divisor), run().facts) and (is_caught(ZeroDivisionError) or not run().in_library):
-        branching.fail(_test(operator.eq, divisor, 0), ZeroDivisionError("division by zero"))
+    if not bounds.is_nonzero(unwrapped(divisor), current().facts) and (
+        is_caught(ZeroDivisionError) or not current().in_library
+    ):
+        raise_where(unwrapped(divisor) == 0, ZeroDivisionError("division by zero"))
 
 
-def _of_floats(name: str, plain: Any, *operands: Any) -> Any:
-    operands = tuple(float(x) if isinstance(x, int) and abs(x) >= INT64 else x for x in operands)
+def _of_floats(name: str, plain: Callable[..., Any], *operands: Any) -> Any:
+    operands = tuple(float(x) if _is_huge(x) and isinstance(x, int) else x for x in operands)
     if name in DIVISIONS:
         _zero_divisor(operands[1])
     result = plain(*operands)
-    if name != "Pow" or not result.dtype.is_floating or run().in_library:
+    if name != "Pow" or not result.dtype.is_floating or current().in_library:
         return result
-    base, exponent = (asarray(_data(x), tf.float64) for x in operands)
-    known = operands[1] if _is_known(operands[1]) else math.nan
+    base, exponent = (asarray(unwrapped(x), tf.float64) for x in operands)
+    known = operands[1] if is_key(operands[1]) else math.nan
     finite = (tf.abs(base) < np.inf) & (tf.abs(exponent) < np.inf)
     if not known >= 0:
-        branching.fail((base == 0) & (exponent < 0), ZeroDivisionError("0 to a negative power"), rare=True)
+        raise_where((base == 0) & (exponent < 0), ZeroDivisionError("0 to a negative power"), rare=True)
     if known % 1 and data_of(operands[1]).dtype in (tf.float64, float):
         imaginary = finite & (base < 0) & (exponent != tf.floor(exponent))
-        branching.fail(imaginary, Decline("a negative number to a fractional power is complex"), rare=True)
+        raise_where(imaginary, Decline("a negative number to a fractional power is complex"), rare=True)
     if not abs(known) <= 1 and is_caught(OverflowError):
-        branching.fail(finite & (tf.abs(result.read()) == np.inf), OverflowError("the result is too large"))
+        raise_where(finite & (tf.abs(result.read()) == np.inf), OverflowError("the result is too large"))
     return result
 
 
-def _of_ints(name: str, plain: Any, *operands: Any) -> Any:
-    if name == "Mod" and _is_known(n := operands[1]) and 0 < n <= INT64 and not n & (n - 1):
+def _of_ints(name: str, plain: Callable[..., Any], *operands: Any) -> Any:
+    if name == "Mod" and is_key(n := operands[1]) and 0 < n <= INT64 and not n & (n - 1):
         if isinstance(operands[0], Big):
             return plain(_low(operands[0]), n) if n < INT64 else apply("BitAnd", np.bitwise_and, operands[0], n - 1)
-    if name == "BitAnd" and any(_is_known(x) and 0 <= x < INT64 for x in operands):
-        return _within(plain(*map(_low, operands)), min(x for x in operands if _is_known(x) and x >= 0))
+    if name == "BitAnd" and any(is_key(x) and 0 <= x < INT64 for x in operands):
+        return _within(plain(*map(_low, operands)), min(x for x in operands if is_key(x) and x >= 0))
     if name in _COMPARISONS and any(magnitude(x) > INT64 or _is_huge(x) for x in operands):
         a, b = operands
         # An estimate tells them apart, unless they are close. Then so do their low bits.
         apart = tf.abs(estimate(a) - estimate(b)) >= INT64 / 2
-        close = tf.cast(asarray(_data(_low(a)), tf.int64) - asarray(_data(_low(b)), tf.int64), tf.float64)
+        close = tf.cast(asarray(unwrapped(_low(a)), tf.int64) - asarray(unwrapped(_low(b)), tf.int64), tf.float64)
         return plain(Array(tf.where(apart, estimate(a) - estimate(b), close), Kind.PYTHON), 0.0)
     if name not in _ESTIMATES:
         operands = tuple(map(exact, operands))
@@ -162,8 +166,8 @@ def _of_ints(name: str, plain: Any, *operands: Any) -> Any:
         operands = operands[0], exact(operands[1])
     if name in DIVISIONS:
         _zero_divisor(operands[1])
-    if name in ("LShift", "RShift") and bounds.interval(_data(operands[1]))[0] < 0:
-        branching.fail(_test(operator.lt, operands[1], 0), ValueError("negative shift count"), rare=True)
+    if name in ("LShift", "RShift") and bounds.interval(unwrapped(operands[1]))[0] < 0:
+        raise_where(unwrapped(operands[1]) < 0, ValueError("negative shift count"), rare=True)
     if name not in _ESTIMATES:
         result = plain(*operands)
         small = name in ("BitAnd", "BitOr", "BitXor", "RShift") and result.dtype != tf.bool
@@ -187,31 +191,19 @@ def _sum(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 
 
 def _within(number: Any, most: float) -> Any:
-    if isinstance(number, Array):
+    if not is_key(number):
         bounds.declare_magnitude(number.read(), min(most, INT64))
     return number
 
 
 def _low(number: Any) -> Any:
-    if _is_known(number):
+    if is_key(number):
         return (number + 2**63) % 2**64 - 2**63
     return Array(number.read(), kind_of(number))
 
 
-def _test(compare: Any, number: Any, constant: int) -> Any:
-    return compare(_data(number), constant)
-
-
-def _data(number: Any) -> Any:
-    return number.read() if isinstance(number, Array) else number
-
-
-def _is_known(number: Any) -> bool:
-    return not isinstance(number, Array)
-
-
 def _is_huge(number: Any) -> bool:
-    return _is_known(number) and abs(number) >= INT64
+    return is_key(number) and abs(number) >= INT64
 
 
 def _is_float(number: Array) -> bool:

@@ -8,10 +8,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import tensorflow as tf
+
 from tfrewrite.engine.rule import note
-from tfrewrite.lift.values import containers, operators, subscripts
-from tfrewrite.lift.values.kinds import Array, List, Variable
-from tfrewrite.lift.values.state import Cell, run
+from tfrewrite.lift.model.array import Array
+from tfrewrite.lift.model.operations import binary, entries_of, get_item
+from tfrewrite.lift.model.state import Cell, current
+from tfrewrite.lift.model.value import Variable
+from tfrewrite.lift.values.lists import List
 from tfrewrite.report.errors import Decline
 
 _MAKERS = (
@@ -37,7 +41,7 @@ class _Used(Variable):
 @dataclass
 class _Iterator:
     #: Kept alive, since it is found by its id.
-    value: Any
+    value: object
     used: Variable
     #: What it was computed from: cells, and what they held then.
     inputs: list[tuple[Cell, Any]]
@@ -47,7 +51,7 @@ class _Iterator:
 
 def made(code: Callable[[], Any], *, watched: bool = True) -> Any:
     """Runs code that Python would run only as the items are asked for."""
-    state = run()
+    state = current()
     before, outer = dict(state.store), state.cells_read
     state.cells_read = reads = set[Cell]()
     try:
@@ -62,49 +66,49 @@ def made(code: Callable[[], Any], *, watched: bool = True) -> Any:
     return value
 
 
-def is_iterator(value: Any) -> bool:
-    return id(value) in run().iterators
+def is_iterator(value: object) -> bool:
+    return id(value) in current().iterators
 
 
-def call(function: Any, args: Sequence[Any], code: Callable[..., Any], *, takes_items: bool) -> Any:
+def user_call(function: object, args: Sequence[Any], code: Callable[..., Any], *, takes_items: bool) -> Any:
     """A call that the user wrote. `takes_items` is false for the user's functions, whose code says what they take."""
     among = lambda functions: any(function is other for other in functions)
     if takes_items and not among(_LOOKING):
-        args = [taken(arg, whole=not among(_STOPPING_EARLY)) for arg in args]
+        args = [consume(arg, whole=not among(_STOPPING_EARLY)) for arg in args]
     return made(lambda: code(*args), watched=not among(_LIVE)) if among(_MAKERS) else code(*args)
 
 
-def taken(value: Any, *, whole: bool = True) -> Any:
+def consume(value: object, *, whole: bool = True) -> Any:
     """What is left of an iterator, of which all or some is then gone. Any other value is returned as it is."""
-    iterator = run().iterators.get(id(value))
+    iterator = current().iterators.get(id(value))
     if iterator is None:
         return value
-    used, position = iterator.used.get(), iterator.position.get()
-    left = value if isinstance(used, int) and isinstance(position, int) and not used and not position else rest(value)
+    used = iterator.used.get()
+    left = value if used == 0 and iterator.position.get() == 0 else rest(value)
     watch(value)
     iterator.used.set(int(_Use.ALL if whole or used else _Use.PART))
     return left
 
 
-def rest(value: Any) -> List:
+def rest(value: object) -> List:
     """The items that an iterator has left."""
-    iterator = run().iterators[id(value)]
+    iterator = current().iterators[id(value)]
     used, position = iterator.used.get(), iterator.position.get()
-    if isinstance(used, Array) or used == _Use.PART:
+    if used not in (_Use.NONE, _Use.ALL):
         raise Decline("it goes on with an iterator that it has already taken items from; make a list of it first")
     watch(value)
-    items = List(() if used else containers.entries(value))
-    return items if isinstance(position, int) and not position else subscripts.get(items, slice(position, None))
+    items = List(() if used else entries_of(value))
+    return items if position == 0 else get_item(items, slice(position, None))
 
 
-def advance(value: Any) -> None:
-    position = run().iterators[id(value)].position
-    position.set(operators.binary(position.get(), 1, name="Add"))
+def advance(value: object) -> None:
+    position = current().iterators[id(value)].position
+    position.set(binary(position.get(), 1, name="Add"))
 
 
 def generated(items: List, code: Callable[[], Any]) -> Any:
     """Runs a generator function's body, which adds to `items`."""
-    state = run()
+    state = current()
     yielded = state.yields.setdefault(items, [])
     made(lambda: (code(), items)[1])
     # What takes the items one by one sees each as it was then, and what collects them sees the last state.
@@ -113,19 +117,19 @@ def generated(items: List, code: Callable[[], Any]) -> Any:
     return items
 
 
-def yielding(items: List, value: Any) -> None:
-    for part in value if isinstance(value, tuple) else [value]:
+def yielding(items: List, value: object) -> None:
+    for part in tf.nest.flatten(value):
         cells = part.buffers if isinstance(part, Array) else [part] if isinstance(part, Cell) else []
-        run().yields[items] += [(cell, run().store[cell]) for cell in cells if cell in run().store]
+        current().yields[items] += [(cell, current().store[cell]) for cell in cells if cell in current().store]
 
 
-def exhausted(value: Any) -> None:
+def exhausted(value: object) -> None:
     if is_iterator(value):
-        run().iterators[id(value)].used.set(int(_Use.ALL))
+        current().iterators[id(value)].used.set(int(_Use.ALL))
 
 
-def watch(value: Any) -> None:
-    iterator, state = run().iterators.get(id(value)), run()
+def watch(value: object) -> None:
+    iterator, state = current().iterators.get(id(value)), current()
     if iterator is not None and any(state.store.get(cell, held) is not held for cell, held in iterator.inputs):
         note_early()
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import builtins
 import collections
 import dataclasses
+import functools
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -14,18 +15,22 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.engine.runtime import generators
+from tfrewrite.lift.model.array import Array, Kind
+from tfrewrite.lift.model.operations import is_key
+from tfrewrite.lift.model.state import current, throw
+from tfrewrite.lift.model.value import NUMBERS, PLAIN, Choice, handles, rebuilt
 from tfrewrite.lift.packages import is_installed
 from tfrewrite.lift.python_state import guards
-from tfrewrite.lift.python_state.guards import Form, Place
-from tfrewrite.lift.values.branching import throw
-from tfrewrite.lift.values.kinds import NUMBERS, PLAIN, Array, Choice, Dict, Kind, List, Set, rebuilt
-from tfrewrite.lift.values.state import run
+from tfrewrite.lift.python_state.guards import SEQUENCES, Form, Place
+from tfrewrite.lift.values.dicts import Dict
+from tfrewrite.lift.values.lists import List
+from tfrewrite.lift.values.sets import Set
 from tfrewrite.lift.values.variables import Stored
 from tfrewrite.report.errors import Decline
 
 #: The numbers in a longer list or dict are guarded together, and not followed one by one.
 MAX_FOLLOWED_ITEMS = 32
-_SEQUENCES = (tuple, list, collections.deque)
+_NOTED = (*PLAIN, *SEQUENCES, set, frozenset, np.ndarray, tf.Tensor)
 
 
 def load(function: FunctionType, name: str) -> Any:
@@ -56,14 +61,14 @@ def defaults(function: FunctionType) -> tuple[list[Any], dict[str, Any]]:
     return [default("__defaults__", i, names[i]) for i in given], keywords
 
 
-def read(value: Any, place: Place) -> Any:
+def read(value: object, place: Place) -> Any:
     """What stands for the value that was found at this place. From now on the place is followed, or guarded."""
-    state = run()
+    state = current()
     if state.in_library or isinstance(value, ModuleType):
         return copied(value, place.name)
     reads = state.reads
-    if place.is_own and isinstance(value, (*PLAIN, *_SEQUENCES, set, frozenset, np.ndarray, tf.Tensor)):
-        reads.noted.update({} if isinstance(value, type) else {place.name: None})
+    if place.is_own and isinstance(value, _NOTED) and not callable(value):
+        reads.noted[place.name] = None
     if place.is_own and callable(value) and _may_be_swapped(value, place.name):
         reads.functions[place.name] = None
     if isinstance(value, np.ndarray) and value.size > guards.MAX_COMPARED:
@@ -75,47 +80,63 @@ def read(value: Any, place: Place) -> Any:
 
 def absent(place: Place) -> None:
     """Guards that there is still no such attribute."""
-    if not run().in_library:
-        run().reads.pin(place)
+    if not current().in_library:
+        current().reads.pin(place)
 
 
-def copied(value: Any, name: str) -> Any:
+def copied(value: object, name: str) -> Any:
     """What stands for a value as it is now, with no guard."""
-    state = run()
-    if is_variable(value):
+    state = current()
+    if isinstance(value, tf.Variable) or (hasattr(type(value), "assign_add") and hasattr(value, "__tf_tensor__")):
         return Stored(value) if state.variables is not None else Array(tf.convert_to_tensor(value), Kind.TENSOR, name)
-    if id(value) in state.copies:
-        return state.copies[id(value)][1]
-    part = lambda item: item if isinstance(item, PLAIN) else copied(item, name)
-    copy: Any = value
-    if isinstance(value, np.ndarray):
-        if type(value) not in (np.ndarray, np.memmap):
-            raise Decline(f"`{name}` is a {type(value).__name__}, whose rules differ from an array's")
-        copy = Array(np.asarray(value), frozen=name)
-    elif isinstance(value, tf.Tensor):
-        if tf.is_symbolic_tensor(value):
-            raise Decline(f"`{name}` is a tensor of the enclosing graph; pass it as one of the callback's inputs")
-        return Array(tf.identity(value), Kind.TENSOR, name)
-    elif isinstance(value, tuple):
-        return value if all(isinstance(item, PLAIN) for item in value) else rebuilt(value, map(part, value))
-    elif isinstance(value, list | collections.deque | set | frozenset):
-        copy = (Set if isinstance(value, set | frozenset) else List)(map(part, value), name)
-    elif isinstance(value, dict):
-        copy = _frozen_dict({key: part(item) for key, item in value.items()}, value, name)
-    if copy is not value:
-        state.copies[id(value)] = value, copy
+    return state.copies[id(value)][1] if id(value) in state.copies else _copy(value, name)
+
+
+@functools.singledispatch
+def _copy(value: object, name: str) -> Any:
+    return value
+
+
+@_copy.register(np.ndarray)
+def _of_array(array: np.ndarray, name: str) -> Array:
+    if type(array) not in (np.ndarray, np.memmap):
+        raise Decline(f"`{name}` is a {type(array).__name__}, whose rules differ from an array's")
+    return _kept(array, Array(np.asarray(array), frozen=name))
+
+
+@_copy.register(tf.Tensor)
+def _of_tensor(tensor: tf.Tensor, name: str) -> Array:
+    if tf.is_symbolic_tensor(tensor):
+        raise Decline(f"`{name}` is a tensor of the enclosing graph; pass it as one of the callback's inputs")
+    return Array(tf.identity(tensor), Kind.TENSOR, name)
+
+
+@_copy.register(tuple)
+def _of_tuple(items: tuple[object, ...], name: str) -> tuple[Any, ...]:
+    return items if is_key(items) else rebuilt(items, (copied(item, name) for item in items))
+
+
+@handles(list, collections.deque, set, frozenset, dispatcher=_copy)
+def _of_collection(items: Iterable[object], name: str) -> List:
+    return _kept(items, (Set if isinstance(items, set | frozenset) else List)((copied(x, name) for x in items), name))
+
+
+@_copy.register(dict)
+def _of_dict(entries: dict[object, object], name: str) -> Dict:
+    return _kept(entries, _frozen_dict({key: copied(item, name) for key, item in entries.items()}, entries, name))
+
+
+def _kept(original: object, copy: Any) -> Any:
+    """One copy serves for all the names of something that can change."""
+    current().copies[id(original)] = original, copy
     return copy
 
 
-def is_variable(value: Any) -> bool:
-    return isinstance(value, tf.Variable) or (hasattr(type(value), "assign_add") and hasattr(value, "__tf_tensor__"))
-
-
 def _first_read(value: Any, place: Place) -> Any:
-    reads = run().reads
+    reads = current().reads
     if isinstance(value, dict):
         return _frozen_dict(_Entries(value, place), value, place.name)
-    if isinstance(value, _SEQUENCES) and len(value) <= MAX_FOLLOWED_ITEMS:
+    if isinstance(value, SEQUENCES) and len(value) <= MAX_FOLLOWED_ITEMS:
         reads.pin(place.aspect(None, len))
         items = [read(item, place.item(i)) for i, item in enumerate(value)]
         return rebuilt(value, items) if isinstance(value, tuple) else List(items, place.name)
@@ -130,9 +151,9 @@ def _first_read(value: Any, place: Place) -> Any:
     return copied(value, place.name)
 
 
-def _followed(value: Any, place: Place, form: Form) -> Any:
+def _followed(value: object, place: Place, form: Form) -> Any:
     # Not in the body of a loop, because it may be read again after the loop.
-    with run().graph.as_default():
+    with current().graph.as_default():
         tensor = guards.Input(place, value, form).tensor()
         if form is Form.INT_OR_FLOAT:
             number, is_int = tf.unstack(tensor)
@@ -165,21 +186,21 @@ class _Entries(Mapping[Any, Any]):
 
     def __iter__(self) -> Iterator[Any]:
         self.guarded_whole = len(self.original) > MAX_FOLLOWED_ITEMS
-        run().reads.pin(self.place if self.guarded_whole else self.place.aspect(None, list))
-        run().reads.noted.update({self.place.name: None} if self.guarded_whole else {})
+        current().reads.pin(self.place if self.guarded_whole else self.place.aspect(None, list))
+        current().reads.noted.update({self.place.name: None} if self.guarded_whole else {})
         return iter(self.original)
 
     def __len__(self) -> int:
-        run().reads.pin(self.place.aspect(None, len))
+        current().reads.pin(self.place.aspect(None, len))
         return len(self.original)
 
 
-def _may_be_swapped(function: Any, name: str) -> bool:
+def _may_be_swapped(function: object, name: str) -> bool:
     is_own = isinstance(function, FunctionType) and not is_installed(function.__code__.co_filename)
     return is_own or name.rpartition(".")[2] != getattr(function, "__name__", None)
 
 
-def _is_imported_constant(name: str, value: Any) -> bool:
+def _is_imported_constant(name: str, value: object) -> bool:
     """As after `from cv2 import COLOR_BGR2RGB`. Short names such as `n` are in some library by chance."""
     if not isinstance(value, PLAIN) or not (isinstance(value, float) or (name.isupper() and "_" in name)):
         return False

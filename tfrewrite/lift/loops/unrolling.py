@@ -8,15 +8,18 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfrewrite.lift.interpreter import lazy
-from tfrewrite.lift.interpreter.graph_loop import GraphLoop, Liveness
-from tfrewrite.lift.values import containers, operators, subscripts, tables
-from tfrewrite.lift.values.branching import branch, catching, fail, for_each_choice, leave
-from tfrewrite.lift.values.kinds import Dict, Items, List, Maybe, Variable, is_numeric
-from tfrewrite.lift.values.state import Limit, run
+from tfrewrite.lift.arrays.masked import Size
+from tfrewrite.lift.loops.graph_loop import GraphLoop, Liveness
+from tfrewrite.lift.model.array import is_numeric
+from tfrewrite.lift.model.branching import Thunk, branch, catching, for_each_choice, raise_where
+from tfrewrite.lift.model.operations import binary, compare, get_item, length, truth
+from tfrewrite.lift.model.state import Limit, Test, current, leave, negated
+from tfrewrite.lift.model.value import Items, Variable, of
+from tfrewrite.lift.values import lazy
+from tfrewrite.lift.values.dicts import Dict
+from tfrewrite.lift.values.entries import Maybe, as_entry, changes_types
+from tfrewrite.lift.values.lists import List
 from tfrewrite.report.errors import Decline
-
-__all__ = ["Liveness", "for_each", "repeat"]
 
 #: A loop with no more passes than this is unrolled.
 MAX_UNROLLED = 4
@@ -29,32 +32,27 @@ class _Resized(BaseException):
 
 
 @for_each_choice
-def for_each(
-    iterable: Any, body: Callable[[Any], None], liveness: Liveness, otherwise: Callable[[], None] = lambda: None
-) -> None:
-    state = run()
-    start, since = state.path(), len(state.exits)
-    listed = tables.part(iterable, 0) if isinstance(iterable, Dict) else iterable
+def for_each(iterable: Any, body: Callable[[Any], None], liveness: Liveness, otherwise: Thunk = lambda: None) -> None:
+    undo = current().checkpoint()
+    listed = iterable.part(0) if isinstance(iterable, Dict) else iterable
     one_by_one = _one_by_one(listed)
-    items = Items(len(listed.get()), listed.get().__getitem__, False) if one_by_one else containers.items(listed)
+    items = Items(len(listed.get()), listed.get().__getitem__, False) if one_by_one else of(listed).items()
     lists = {held: held.get() for held in ((listed,) if one_by_one else items.lists)}
 
-    def with_item(item: Any) -> None:
-        if isinstance(item, Maybe):
-            return branch(item.present, lambda: body(item.value))
-        return body(item)
+    def with_entry(entry: Maybe) -> None:
+        branch(entry.present, lambda: body(entry.value))
 
-    def one_pass(position: Any) -> None:
-        catching("continue", lambda: with_item(items.at(position)))
+    def one_pass(position: Size) -> None:
+        catching("continue", lambda: with_entry(as_entry(items.at(position))))
         lazy.watch(iterable)
         for held in (held for held, entries in lists.items() if held.get() is not entries):
-            same = operators.truth(operators.compare(*map(containers.length, (held, List(lists[held]))), name="Eq"))
+            same = truth(compare(*map(length, (held, List(lists[held]))), name="Eq"))
             if same is not True and held is iterable:
                 raise _Resized(iterable)
-            fail(~same if isinstance(same, tf.Tensor) else not same, Decline("a loop resizes its own list"), rare=True)
+            raise_where(negated(same), Decline("a loop resizes its own list"), rare=True)
 
     def whole() -> None:
-        if isinstance(items.length, int):
+        if items.count is not None:
             _counted(items, one_pass, liveness)
         else:
             GraphLoop(one_pass, liveness, 0, items.length).run()
@@ -66,40 +64,37 @@ def for_each(
     except _Resized as resized:
         if resized.args[0] is not iterable:
             raise
-        state.resume(start)
-        del state.exits[since:]
+        undo()
         _by_position(iterable, body, liveness, otherwise)
 
 
-def _one_by_one(values: Any) -> bool:
+def _one_by_one(values: object) -> bool:
     """Whether it is a list in which some items may be missing, and which no tensor should hold."""
     if not isinstance(values, List) or not values.sparse:
         return False
-    leaves = tf.nest.flatten([entry.value if isinstance(entry, Maybe) else entry for entry in values.get()])
-    return not all(map(is_numeric, leaves)) or containers.changes_types(values.get())
+    leaves = tf.nest.flatten(values.values())
+    return not all(map(is_numeric, leaves)) or changes_types(values.get())
 
 
-def _by_position(values: List, body: Callable[[Any], None], liveness: Liveness, otherwise: Callable[[], None]) -> None:
+def _by_position(values: List, body: Callable[[Any], None], liveness: Liveness, otherwise: Thunk) -> None:
     """As Python does it: for as long as the list has an item at the next position."""
     position = Variable("position", 0)
 
     def one_pass() -> None:
-        item = subscripts.get(values, position.get())
-        position.set(operators.binary(position.get(), 1, name="Add"))
+        item = get_item(values, position.get())
+        position.set(binary(position.get(), 1, name="Add"))
         body(item)
 
-    more = lambda: operators.truth(operators.compare(position.get(), containers.length(values), name="Lt"))
+    more = lambda: truth(compare(position.get(), length(values), name="Lt"))
     repeat(more, one_pass, liveness, otherwise)
 
 
-def repeat(
-    test: Callable[[], bool | tf.Tensor], body: Callable[[], None], liveness: Liveness, otherwise: Callable[[], None]
-) -> None:
-    def one_pass(_: Any = None) -> None:
+def repeat(test: Callable[[], Test], body: Thunk, liveness: Liveness, otherwise: Thunk) -> None:
+    def one_pass(_: Size = None) -> None:
         branch(test(), lambda: catching("continue", body), lambda: leave("done"))
 
     def passes() -> None:
-        state = run()
+        state = current()
         costly, facts, since = 0, state.facts, len(state.exits)
         while True:
             start, before = state.path(), state.operations
@@ -120,7 +115,7 @@ def repeat(
 
 
 def _counted(items: Items, one_pass: Callable[[Any], None], liveness: Liveness) -> None:
-    state, rollable = run(), items.indexable
+    state, rollable = current(), items.indexable
     for position in range(items.length):
         before, left = state.operations, items.length - position - 1
         one_pass(position)
@@ -134,15 +129,13 @@ def _counted(items: Items, one_pass: Callable[[Any], None], liveness: Liveness) 
             rollable = False
 
 
-def _tried(code: Callable[[], None]) -> bool:
-    state = run()
-    start, since = state.path(), len(state.exits)
+def _tried(code: Thunk) -> bool:
+    undo = current().checkpoint()
     try:
         code()
         return True
     except Limit:
         raise
     except Decline:
-        state.resume(start)
-        del state.exits[since:]
+        undo()
         return False

@@ -12,33 +12,23 @@ import tensorflow as tf
 
 from tfrewrite.engine.rule import note
 from tfrewrite.lift.arrays import bounds, indexing
-from tfrewrite.lift.arrays.masked import dims
-from tfrewrite.lift.interpreter import forms
-from tfrewrite.lift.values import containers, keys
-from tfrewrite.lift.values.branching import branch, fail, followed, full_mask, join, leave, taken
-from tfrewrite.lift.values.kinds import (
-    UNBOUND,
-    Array,
-    Block,
-    Buffer,
-    Column,
-    Dict,
-    Kind,
-    List,
-    Lost,
-    Maybe,
-    Placed,
-    Set,
-    Variable,
-    data_of,
-)
-from tfrewrite.lift.values.state import Cell, Limit, all_of, run
+from tfrewrite.lift.arrays.masked import Size, dims
+from tfrewrite.lift.loops import forms, number_forms  # noqa: F401 (it adds the form of numbers)
+from tfrewrite.lift.model.array import Array, Buffer, Kind, data_of, unwrapped
+from tfrewrite.lift.model.branching import branch, join, paths_through, raise_where
+from tfrewrite.lift.model.state import Cell, Limit, all_of, current, leave
+from tfrewrite.lift.model.value import UNBOUND, Variable
+from tfrewrite.lift.values import keys
+from tfrewrite.lift.values.dicts import Dict
+from tfrewrite.lift.values.entries import Block, Column, as_entry, to_block
+from tfrewrite.lift.values.lists import List
+from tfrewrite.lift.values.sets import Set
 from tfrewrite.report.errors import Decline
 
 _MAX_TRIES = 14
 #: How many passes of a `while` loop can append to a list.
 MAX_APPENDING_PASSES = 4096
-_TEMPORARY = Lost("it is made anew in each pass")
+_TEMPORARY = forms.dropped("it is made anew in each pass")
 
 
 @dataclass
@@ -64,21 +54,21 @@ class _Unsettled(BaseException):
 
 
 class GraphLoop:
-    def __init__(self, one_pass: Callable[[Any], None], liveness: Liveness, start: int = 0, stop: Any = None) -> None:
+    def __init__(self, one_pass: Callable[[Any], None], liveness: Liveness, start: int = 0, stop: Size = None) -> None:
         self._pass, self._liveness, self._start, self._stop = one_pass, liveness, start, stop
         self._room = MAX_APPENDING_PASSES if stop is None else bounds.capacity(stop)
         # 0 while the loop goes on, and otherwise one more than the position of its way out in `_exits`.
         self._status, self._result = Variable("status", 0), Variable("result")
         self._exits: list[tuple[str, Any]] = []
-        self._forms: dict[Cell, Any] = {}
+        self._forms: dict[Cell, forms.Form] = {}
         self._growth: dict[List, _Growth] = {}
         #: How the loop differs from the unrolled one, if it does.
         self._difference: str | None = None
-        self._entry = run().path()
+        self._entry = current().path()
 
     def run(self, exact: bool = False) -> None:
         """With `exact`, it declines rather than lose a variable that is read later."""
-        state = run()
+        state = current()
         for _ in range(_MAX_TRIES):
             try:
                 tensors = self._build()
@@ -91,7 +81,9 @@ class GraphLoop:
             raise Decline("the shapes or dtypes of its variables change from pass to pass")
         if self._stop is None and not self._exits:
             raise Limit("the loop never ends")
-        if exact and any(isinstance(form, Lost) and cell in self._liveness.later for cell, form in self._forms.items()):
+        if exact and any(
+            isinstance(form, forms.Dropped) and cell in self._liveness.later for cell, form in self._forms.items()
+        ):
             raise Decline("a variable is lost")
         if self._difference and exact:
             raise Decline(self._difference)
@@ -100,23 +92,23 @@ class GraphLoop:
         self._install(iter(tensors[2:]), finished=True)
         if self._growth and self._stop is None:
             limit = f"a `while` loop that appends to a list makes more than {MAX_APPENDING_PASSES - 1:,} passes"
-            fail(tensors[0] > MAX_APPENDING_PASSES, Decline(limit))
+            raise_where(tensors[0] > MAX_APPENDING_PASSES, Decline(limit))
         self._leave()
 
     def _leave(self) -> None:
         status, result = self._status.get(), self._result.get()
         for code, (exit, error) in enumerate(self._exits, 1):
             last = self._stop is None and code == len(self._exits)
-            test = last or (data_of(status) == code if isinstance(status, Array) else status == code)
+            test = last or unwrapped(status) == code
             branch(test, functools.partial(leave, exit, result if exit == "return" else error))
 
     def _build(self) -> list[tf.Tensor]:
         initial = [tf.constant(self._start), all_of(self._entry.facts)]
         shapes = [tf.TensorShape([])] * 2
         for cell, form in self._forms.items():
-            example = lambda cell=cell: _value(cell, self._example[cell])
-            initial += forms.packed(_value(cell, self._entry.store[cell]), form, None, example)
-            shapes += forms.specs(form)
+            example = lambda cell=cell: cell.carried(self._example[cell])
+            initial += form.packed(cell.carried(self._entry.store[cell]), None, example)
+            shapes += form.specs()
         for cell, growth in self._growth.items():
             buffers = self._buffers(cell, growth)
             initial += buffers
@@ -130,7 +122,7 @@ class GraphLoop:
         return list(tf.while_loop(goes_on, self._body, initial, shapes, maximum_iterations=limit))
 
     @functools.cached_property
-    def _passes(self) -> Any:
+    def _passes(self) -> Size:
         if self._room is None:
             raise Decline("it appends to a list, and nothing limits how many passes the loop makes")
         passes = self._room - self._start
@@ -139,7 +131,7 @@ class GraphLoop:
     @functools.cached_property
     def _example(self) -> dict[Cell, Any]:
         """The cells after one pass outside the loop, for the open sizes of what the loop makes."""
-        state = run()
+        state = current()
         try:
             return self._one_pass(tf.minimum(self._start, self._start + 1))
         finally:
@@ -149,13 +141,13 @@ class GraphLoop:
         slots = tf.nest.flatten(growth.slots)
         shapes = [list(slot.shape) for slot in slots]
         if any(None in shape for shape in shapes):
-            added = containers.to_block(_added(self._example[cell], cell.get()))
-            shapes = [dims(column.rows) for column in tf.nest.flatten(added.columns)]
+            added = to_block(_added(self._example[cell], cell.get()))
+            shapes = [dims(column.rows) for column in added.flat]
         rows = [tf.zeros([self._passes, *shape], slot.dtype) for shape, slot in zip(shapes, slots)]
         return [*rows, tf.zeros([self._passes, shapes[0][0]], tf.int32)]
 
     def _body(self, position: tf.Tensor, _: tf.Tensor, *tensors: tf.Tensor) -> list[tf.Tensor]:
-        state = run()
+        state = current()
         state.resume(self._entry)
         state.facts = ()
         self._install(iter(tensors), finished=False)
@@ -168,23 +160,23 @@ class GraphLoop:
         outputs = [position + 1, tf.equal(data_of(status), 0)]
         old = iter(tensors)
         for cell, form in self._forms.items():
-            outputs += forms.packed(_value(cell, after[cell]), form, old)
+            outputs += form.packed(cell.carried(after[cell]), old)
         for cell, growth in self._growth.items():
             slots = tf.nest.flatten(growth.slots)
-            rows = [tf.cast(c.rows, slot.dtype) for c, slot in zip(tf.nest.flatten(added[cell].columns), slots)]
+            rows = [tf.cast(c.rows, slot.dtype) for c, slot in zip(added[cell].flat, slots)]
             row = position - self._start if self._stop is not None else tf.minimum(position, self._room - 1)
             outputs += [
-                indexing.put_row(next(old), row, new) for new in (*rows, tf.cast(full_mask(added[cell]), tf.int32))
+                indexing.put_row(next(old), row, new) for new in (*rows, tf.cast(added[cell].full_mask, tf.int32))
             ]
         return outputs
 
     def _one_pass(self, position: tf.Tensor) -> dict[Cell, Any]:
-        state = run()
+        state = current()
         since = len(state.exits)
         try:
-            paths = followed(lambda: self._pass(position))
+            paths = paths_through(lambda: self._pass(position))
         finally:
-            leaving = taken(since, "break", "done", "return", "raise")
+            leaving = state.pop_exits(since, "break", "done", "return", "raise")
         for path in leaving:
             error = path.value if path.exit == "raise" else None
             ways = [(exit, type(other)) for exit, other in self._exits]
@@ -207,7 +199,7 @@ class GraphLoop:
                     raise Decline("what it appends to a list changes from pass to pass")
                 continue
             if isinstance(cell, List) and cell not in self._forms and (items := _added(new, old)):
-                added[cell] = containers.to_block(items)
+                added[cell] = to_block(items)
                 settled &= self._grows_by(cell, added[cell], in_front=not _extends(new, old))
                 continue
             if isinstance(cell, Dict) and _layout(initial) != _layout(new):
@@ -222,12 +214,12 @@ class GraphLoop:
             raise _Unsettled
         return added
 
-    def _make_room(self, cell: Dict, new: dict[Any, Any]) -> None:
+    def _make_room(self, cell: Dict, new: keys.Contents) -> None:
         """Starts the loop with a place for each key that a pass may add."""
         initial = self._entry.store[cell]
-        if list(new)[: len(initial)] != list(initial) or not any(isinstance(entry, Placed) for entry in new.values()):
+        if list(new)[: len(initial)] != list(initial) or not keys.open_keys(new):
             raise Decline("it adds or removes keys of a dict, which a graph loop can't do")
-        certain = sum(not isinstance(entry, Placed) for entry in new.values())
+        certain = len(new) - len(keys.open_keys(new))
         if certain > len(initial):
             raise Decline("it adds keys to a dict, which a graph loop can't do")
         self._entry.store[cell] = {**dict.fromkeys(new, keys.ABSENT), **keys.placed(initial, certain)}
@@ -236,7 +228,7 @@ class GraphLoop:
     def _lost_sharing(self, before: dict[Cell, Any], after: dict[Cell, Any]) -> str | None:
         """The loop carries and collects copies, which is wrong for an array that is changed under another name."""
         written = {cell for cell in before if isinstance(cell, Buffer) and after[cell] is not before[cell]}
-        carried = [cell for cell, form in self._forms.items() if isinstance(cell, Variable) and form is not _TEMPORARY]
+        carried = [cell for cell, form in self._forms.items() if isinstance(cell, Variable) and form != _TEMPORARY]
         kept = [item for cell in self._growth for item in _added(after[cell], before[cell])]
         if any(_memory(item) & written for item in kept):
             return "a loop collects an array that it also changes in place; each item keeps the values that it had"
@@ -249,15 +241,15 @@ class GraphLoop:
                 )
         return None
 
-    def _form(self, cell: Cell, initial: Any, new: Any) -> Any:
+    def _form(self, cell: Cell, initial: object, new: object) -> forms.Form:
         if cell in self._liveness.dead:
             return _TEMPORARY
         if initial is UNBOUND and cell is not self._result and cell not in self._liveness.later:
             return _TEMPORARY
-        known = self._forms[cell] if cell in self._forms else forms.form_of(_value(cell, initial))
-        form = forms.joined(known, forms.form_of(_value(cell, new)))
-        if isinstance(form, Lost) and (cell is self._result or not isinstance(cell, Variable)):
-            raise Decline(f"a graph loop can't carry what it changes or returns: {form.reason}")
+        known = self._forms[cell] if cell in self._forms else forms.form_of(cell.carried(initial))
+        form = forms.joined(known, forms.form_of(cell.carried(new)))
+        if isinstance(form, forms.Dropped) and (cell is self._result or not isinstance(cell, Variable)):
+            raise Decline(f"a graph loop can't carry what it changes or returns: {form.value.reason}")
         if isinstance(cell, Set) or cell in self._growth:
             raise Decline("it removes or replaces items of a set, or of a list that it also appends to")
         return form
@@ -265,20 +257,20 @@ class GraphLoop:
     def _grows_by(self, cell: List, block: Block, *, in_front: bool) -> bool:
         """Whether the loop was built for this."""
         slot = lambda column: forms.Slot(column.rows.dtype, tuple(column.rows.shape), column.kind)
-        growth, known = (
-            _Growth(tf.nest.map_structure(slot, block.columns), block.mask is not None, in_front),
-            self._growth.get(cell),
-        )
-        if known is not None:
-            growth = _Growth(forms.joined(known.slots, growth.slots), known.conditional or growth.conditional, in_front)
-            if any(isinstance(part, Lost) or part.masked for part in tf.nest.flatten(growth.slots)):
+        growth = _Growth(tf.nest.map_structure(slot, block.columns), block.mask is not None, in_front)
+        if (known := self._growth.get(cell)) is not None:
+            old, new = tf.nest.flatten(known.slots), tf.nest.flatten(growth.slots)
+            slots = list(map(forms.joined, old, new))
+            if len(old) != len(new) or any(isinstance(part, forms.Dropped) or part.masked for part in slots):  # type: ignore[attr-defined]
                 raise Decline("the shape of what it appends to a list changes from pass to pass")
+            growth.slots = tf.nest.pack_sequence_as(growth.slots, slots)
+            growth.conditional |= known.conditional
         self._growth[cell] = growth
         return growth == known
 
     def _install(self, tensors: Iterator[tf.Tensor], *, finished: bool) -> None:
         for cell, form in self._forms.items():
-            cell.set(_contents(cell, forms.unpacked(tensors, form)))
+            cell.set_carried(form.unpacked(tensors))
         full = finished and not self._exits and self._room is self._stop
         for cell, growth in self._growth.items():
             rows = lambda growth=growth: _rows(tf.reverse(next(tensors), [0]) if growth.in_front else next(tensors))
@@ -286,19 +278,19 @@ class GraphLoop:
             block = Block(columns, rows() > 0)
             if full and not growth.conditional:
                 # The buffers have room for one pass even if there is none.
-                passes = None if isinstance(self._stop, int) else tf.cast(self._stop, tf.int32) - self._start
+                passes = tf.cast(self._stop, tf.int32) - self._start if tf.is_tensor(self._stop) else None
                 block = block.map(functools.partial(_unless_none_ran, passes))
             cell.set((block, *cell.get()) if growth.in_front else (*cell.get(), block))
 
 
-def _layout(contents: dict[Any, Any]) -> list[tuple[Any, bool]]:
-    return [(key, isinstance(entry, Placed)) for key, entry in contents.items()]
+def _layout(contents: keys.Contents) -> list[tuple[Any, bool]]:
+    later = keys.open_keys(contents)
+    return [(key, key in later) for key in contents]
 
 
-def _memory(value: Any) -> set[Cell]:
-    if isinstance(value, Maybe | tuple):
-        return set().union(*map(_memory, [value.value] if isinstance(value, Maybe) else value))
-    return set(value.buffers) if isinstance(value, Array) and value.kind == Kind.NUMPY else set()
+def _memory(value: object) -> set[Cell]:
+    parts = tf.nest.flatten(as_entry(value).value)
+    return {buffer for part in parts if isinstance(part, Array) and part.kind == Kind.NUMPY for buffer in part.buffers}
 
 
 def _rows(buffer: tf.Tensor) -> tf.Tensor:
@@ -306,7 +298,7 @@ def _rows(buffer: tf.Tensor) -> tf.Tensor:
     return tf.reshape(buffer, [passes * each, *rest])
 
 
-def _unless_none_ran(passes: Any, rows: tf.Tensor) -> tf.Tensor:
+def _unless_none_ran(passes: Size, rows: tf.Tensor) -> tf.Tensor:
     return rows if passes is None else rows[: dims(rows)[0] * tf.minimum(passes, 1)]
 
 
@@ -319,16 +311,3 @@ def _added(new: tuple[Any, ...], old: tuple[Any, ...]) -> tuple[Any, ...]:
     if _extends(new, old):
         return new[len(old) :]
     return new[: len(new) - len(old)] if _extends(new[::-1], old[::-1]) else ()
-
-
-def _value(cell: Cell, contents: Any) -> Any:
-    """A cell's contents, as a value that has a form."""
-    if isinstance(cell, Dict):
-        return tuple(contents.values())
-    return Array(contents) if isinstance(cell, Buffer) else List(contents) if isinstance(cell, List) else contents
-
-
-def _contents(cell: Cell, value: Any) -> Any:
-    if isinstance(cell, Dict):
-        return dict(zip(run().store[cell], value))
-    return value.read() if isinstance(cell, Buffer) else value.get() if isinstance(cell, List) else value

@@ -1,0 +1,1 @@
+"""Loops: unrolled, or as a `tf.while_loop`."""
