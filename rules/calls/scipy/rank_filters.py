@@ -41,47 +41,23 @@ def _median(views: list[tf.Tensor]) -> tf.Tensor:
     return tf.math.top_k(tf.stack(views, -1), (len(views) + 1) // 2).values[..., -1]
 
 
-@tfrewrite.translates("scipy.ndimage.maximum_filter")
-def maximum_filter(
-    input: Any,
-    size: Any = None,
-    footprint: Any = None,
-    output: Any = None,
-    mode: Any = "reflect",
-    cval: Any = 0.0,
-    origin: Any = 0,
-) -> tf.Tensor:
-    """Over a box or a constant footprint."""
-    return _ranked(
-        functools.partial(functools.reduce, tf.maximum), True, input, size, footprint, output, mode, cval, origin
-    )
+def _filter(name: str, pick: Callable[[list[tf.Tensor]], tf.Tensor], *, separable: bool) -> Any:
+    def apply(
+        input: Any,
+        size: Any = None,
+        footprint: Any = None,
+        output: Any = None,
+        mode: Any = "reflect",
+        cval: Any = 0.0,
+        origin: Any = 0,
+    ) -> tf.Tensor:
+        """Over a box or a constant footprint."""
+        return _ranked(pick, separable, input, size, footprint, output, mode, cval, origin)
+
+    apply.__name__ = name
+    return tfrewrite.translates(f"scipy.ndimage.{name}")(apply)
 
 
-@tfrewrite.translates("scipy.ndimage.minimum_filter")
-def minimum_filter(
-    input: Any,
-    size: Any = None,
-    footprint: Any = None,
-    output: Any = None,
-    mode: Any = "reflect",
-    cval: Any = 0.0,
-    origin: Any = 0,
-) -> tf.Tensor:
-    """Over a box or a constant footprint."""
-    return _ranked(
-        functools.partial(functools.reduce, tf.minimum), True, input, size, footprint, output, mode, cval, origin
-    )
-
-
-@tfrewrite.translates("scipy.ndimage.median_filter")
-def median_filter(
-    input: Any,
-    size: Any = None,
-    footprint: Any = None,
-    output: Any = None,
-    mode: Any = "reflect",
-    cval: Any = 0.0,
-    origin: Any = 0,
-) -> tf.Tensor:
-    """Over a box or a constant footprint."""
-    return _ranked(_median, False, input, size, footprint, output, mode, cval, origin)
+maximum_filter = _filter("maximum_filter", functools.partial(functools.reduce, tf.maximum), separable=True)
+minimum_filter = _filter("minimum_filter", functools.partial(functools.reduce, tf.minimum), separable=True)
+median_filter = _filter("median_filter", _median, separable=False)

@@ -1,5 +1,6 @@
 """Precision, recall, F-scores and the Jaccard index, with every average."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -129,51 +130,40 @@ def precision_recall_fscore_support(
     )
 
 
-@tfrewrite.translates("sklearn.metrics.precision_score", masked=True)
-def precision_score(
-    y_true: Any,
-    y_pred: Any,
-    *,
-    labels: Any = None,
-    pos_label: Any = 1,
-    average: str | None = "binary",
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
-) -> Any:
+def _score(formula: Callable[[_Counts, Any], Any]) -> Any:
+    """The translation of the score that has the formula's name. They all take the same arguments."""
+
+    def score(
+        y_true: Any,
+        y_pred: Any,
+        *,
+        labels: Any = None,
+        pos_label: Any = 1,
+        average: str | None = "binary",
+        sample_weight: Any = None,
+        zero_division: Any = "warn",
+    ) -> Any:
+        return formula(_Counts(Batch(y_true, y_pred, sample_weight), labels, pos_label, average), zero_division)
+
+    score.__name__, score.__doc__ = formula.__name__, formula.__doc__
+    return tfrewrite.translates(f"sklearn.metrics.{formula.__name__}", masked=True)(score)
+
+
+@_score
+def precision_score(counts: _Counts, zero_division: Any) -> Any:
     """Hits over predictions, averaged over the classes present."""
-    counts = _Counts(Batch(y_true, y_pred, sample_weight), labels, pos_label, average)
     return counts.score(counts.hits, counts.predicted, zero_division)
 
 
-@tfrewrite.translates("sklearn.metrics.recall_score", masked=True)
-def recall_score(
-    y_true: Any,
-    y_pred: Any,
-    *,
-    labels: Any = None,
-    pos_label: Any = 1,
-    average: str | None = "binary",
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
-) -> Any:
+@_score
+def recall_score(counts: _Counts, zero_division: Any) -> Any:
     """Hits over true members, averaged over the classes present."""
-    counts = _Counts(Batch(y_true, y_pred, sample_weight), labels, pos_label, average)
     return counts.score(counts.hits, counts.true, zero_division)
 
 
-@tfrewrite.translates("sklearn.metrics.f1_score", masked=True)
-def f1_score(
-    y_true: Any,
-    y_pred: Any,
-    *,
-    labels: Any = None,
-    pos_label: Any = 1,
-    average: str | None = "binary",
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
-) -> Any:
+@_score
+def f1_score(counts: _Counts, zero_division: Any) -> Any:
     """Averaged over the classes present."""
-    counts = _Counts(Batch(y_true, y_pred, sample_weight), labels, pos_label, average)
     return counts.f_score(1, zero_division)
 
 
@@ -194,20 +184,10 @@ def fbeta_score(
     return counts.f_score(beta, zero_division)
 
 
-@tfrewrite.translates("sklearn.metrics.jaccard_score", masked=True)
-def jaccard_score(
-    y_true: Any,
-    y_pred: Any,
-    *,
-    labels: Any = None,
-    pos_label: Any = 1,
-    average: str | None = "binary",
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
-) -> Any:
+@_score
+def jaccard_score(counts: _Counts, zero_division: Any) -> Any:
     """Intersection over union, averaged over the classes present."""
     one_of(known(zero_division, "zero_division"), "zero_division", ("warn", 0, 1))
-    counts = _Counts(Batch(y_true, y_pred, sample_weight), labels, pos_label, average)
     return counts.score(counts.hits, counts.true + counts.predicted - counts.hits, zero_division)
 
 

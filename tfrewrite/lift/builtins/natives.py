@@ -55,11 +55,7 @@ def find(function: Any) -> Native | None:
     if found is None and isinstance(function, type) and issubclass(function, np.number | np.bool_):
         number = numbers.inexact if issubclass(function, np.inexact) else numbers.exact
         return Native(mixed.for_each_side(lambda value=0: call(np.array, number(value), function)))
-    if (
-        found is None
-        and getattr(function, "__name__", "") == "choice"
-        and isinstance(getattr(function, "__self__", None), random.Random)
-    ):
+    if getattr(function, "__name__", "") == "choice" and isinstance(getattr(function, "__self__", None), random.Random):
         return Native(functools.partial(_choice, function.__self__), "choice")
     return found and Native(found[1], getattr(function, "__name__", "it"))
 
@@ -172,7 +168,7 @@ def table() -> dict[int, tuple[Any, Callable[..., Any]]]:
         dict: _dict,
         divmod: lambda a, b: (binary(a, b, name="FloorDiv"), binary(a, b, name="Mod")),
         float: _number(float),
-        frozenset: lambda given=(): to_set(given),
+        frozenset: to_set,
         getattr: _getattr,
         hasattr: _hasattr,
         int: _number(int),
@@ -181,12 +177,12 @@ def table() -> dict[int, tuple[Any, Callable[..., Any]]]:
         list: lambda given=(): List(entries_of(given)),
         pow: lambda base, exp: binary(base, exp, name="Pow"),
         round: _round,
-        set: lambda given=(): to_set(given),
+        set: to_set,
         slice: lambda *parts: slice(*parts),
         str: lambda value="", encoding=None: (
             text.formatted(value) if encoding is None else call(bytes.decode, value, encoding)
         ),
-        super: lambda after, instance: Super(after, instance),
+        super: Super,
         tuple: _tuple,
         type: mixed.for_each_side(type_of),
         collections.defaultdict: _defaultdict,

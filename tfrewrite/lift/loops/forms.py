@@ -41,6 +41,13 @@ class Form(abc.ABC):
     def joined(self, before: Any, after: Any) -> Form:
         """It is one of the two."""
 
+    def required(self) -> Form:
+        """The form where the value is not None."""
+        return self
+
+    def or_none(self) -> Form:
+        return Optional(self)
+
     def packed(self, value: object, before: Tensors | None, example: Example = None) -> list[tf.Tensor]:
         """The tensors for a value. `before` gives those before this pass, unless it is the first."""
         old = [next(before) for _ in self.specs()] if before else None
@@ -75,7 +82,7 @@ class Fixed(Form):
         return []
 
     def joined(self, before: Form, after: Form) -> Form:
-        new = after.unpacked(iter(())) if after.precedence == self.precedence else self.value
+        new = after.value if isinstance(after, Fixed) else self.value
         return dropped(f"it becomes a new {describe(new)} in each pass")
 
 
@@ -85,6 +92,9 @@ class Dropped(Fixed):
     precedence = 5
 
     def joined(self, before: Form, after: Form) -> Form:
+        return self
+
+    def or_none(self) -> Form:
         return self
 
 
@@ -108,12 +118,20 @@ class Optional(Form):
     _either = _tensors
 
     def joined(self, before: Form, after: Form) -> Form:
-        inner = joined(*(form.form if form.precedence == self.precedence else form for form in (before, after)))  # type: ignore[attr-defined]
-        return inner if inner.precedence == Dropped.precedence else Optional(inner)
+        return joined(before.required(), after.required()).or_none()
+
+    def required(self) -> Form:
+        return self.form
 
 
 class _AlwaysNone(Fixed):
-    precedence, form, joined = Optional.precedence, Fixed(UNBOUND), Optional.joined  # type: ignore[assignment]
+    precedence = Optional.precedence
+
+    def joined(self, before: Form, after: Form) -> Form:
+        return joined(before.required(), after.required()).or_none()
+
+    def required(self) -> Form:
+        return Fixed(UNBOUND)
 
 
 @dataclass(frozen=True)
