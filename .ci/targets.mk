@@ -13,7 +13,7 @@ test-tpu: export TPU_LOAD_LIBRARY := 0
 test-tpu: export TPU_SKIP_MDS_QUERY := 1
 test-tpu: $(TPU)/installed $(VENV)/installed
 	ORDINARY_PYTHON=$(abspath $(BIN))/python $(TPU)/bin/python -m pytest -q -n 2 --dist loadfile \
-		tests/targets/test_tpu_wheel.py tests/test_examples.py tests/subjects/test_distributed.py \
+		tests/targets/test_tpu_wheel.py tests/test_examples.py tests/rules/jobs/test_custom_loops.py \
 		tests/subjects/keras/test_tpu_strategy.py
 
 test-tpu-compiler: $(COMPILER)/installed $(VENV)/installed

@@ -16,7 +16,7 @@ from tfrewrite import cli
 
 PUBLIC = {
     "tfrewrite": "Decline Error Finding MismatchError Report RewriteWarning UnsupportedError check compatible explain "
-    "fix freeze rule to_tflite translates",
+    "fix freeze rule split to_tflite translates",
     "tfrewrite.extend": "Capabilities Graph Node Rejection Result Sample Target TargetError emit gradient_of lowering "
     "note pipeline rebuild",
     "tfrewrite.extend.arrays": "Masked Padded asarray assert_on_host capacity elementwise example_values fails "
@@ -28,6 +28,7 @@ PARAMETERS = {
     "fix": "subject target inputs training strict verify rtol atol rules disable fallback",
     "check": "subject target inputs tpu_generation",
     "to_tflite": "subject inputs target options",
+    "split": "subject target inputs options",
     "freeze": "source folder steps overwrite",
     "compatible": "function converter_target_spec target converter_allow_custom_ops raise_exception fix",
     "rule": "op pattern samples targets canonical companions",

@@ -9,7 +9,7 @@ from tfrewrite.report.errors import Decline, Error, MismatchError, RewriteWarnin
 from tfrewrite.report.findings import Finding, Report
 
 if TYPE_CHECKING:
-    from tfrewrite.api import check, explain, fix, freeze, to_tflite
+    from tfrewrite.api import check, explain, fix, freeze, split, to_tflite
     from tfrewrite.authoring import compatible
     from tfrewrite.engine.rule import rule, translates
 
@@ -28,6 +28,7 @@ __all__ = [
     "fix",
     "freeze",
     "rule",
+    "split",
     "to_tflite",
     "translates",
 ]
@@ -39,6 +40,7 @@ _HOMES = {
     "explain": "api",
     "fix": "api",
     "freeze": "api",
+    "split": "api",
     "to_tflite": "api",
     "rule": "engine.rule",
     "translates": "engine.rule",

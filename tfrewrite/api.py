@@ -15,6 +15,7 @@ from tfrewrite.engine.registry import Registry
 from tfrewrite.files import models, tflite_model
 from tfrewrite.report.errors import Error, MismatchError, UnsupportedError
 from tfrewrite.report.findings import FIXABLE, FIXED, Report
+from tfrewrite.subjects import split as splitting
 from tfrewrite.subjects.data import freeze as data_freeze
 from tfrewrite.subjects.keras import saving
 from tfrewrite.targets.base import Target
@@ -65,6 +66,26 @@ def fix(
     fixed = _fixed(subject, target, inputs, Options(training, strict, verify, rtol, atol, fallback), rules, disable)
     session_of(fixed).warn()
     return fixed
+
+
+def split(subject: Any, target: Any = "tpu", *, inputs: Any = None, **options: Any) -> tuple[Any, Any]:
+    """Takes the string front end off a Keras model or a function. Returns `front` and `core`.
+
+    `core(front(x))` is `subject(x)`. `front` is for `dataset.map`, and has no trainable weights. `core` shares the
+    subject's variables, and is fixed for `target`. `inputs` and `options` are as for `fix`.
+    """
+    unknown = sorted(set(options) - {*vars(Options()), "rules", "disable"})
+    if unknown:
+        raise Error(f"split has no option {', '.join(unknown)}.")
+    rules, disable = options.pop("rules", ()), options.pop("disable", ())
+    checked = _validated(Options(**options))
+    subject, _ = _begin(subject, targets.resolve(target), checked)
+    halves = splitting.split(subject, inputs, checked)
+    core = _fixed(halves.core, target, halves.inputs, checked, rules, disable)
+    session_of(core).record_checks(halves.checks)
+    session_of(core).note(*halves.notes)
+    session_of(core).warn()
+    return halves.front, core
 
 
 def explain(fixed: Any) -> Report:
@@ -144,10 +165,8 @@ def session_of(fixed: Any) -> Session:
     return session
 
 
-def _fixed(
-    subject: Any, target: Any, inputs: Any, options: Options, rules: Iterable[Any], disable: Iterable[str]
-) -> Any:
-    options = dataclasses.replace(
+def _validated(options: Options) -> Options:
+    return dataclasses.replace(
         options,
         training=None if options.training is None else validation.flag("training", options.training),
         strict=validation.flag("strict", options.strict),
@@ -156,7 +175,12 @@ def _fixed(
         atol=validation.tolerance("atol", options.atol),
         fallback=validation.fallback(options.fallback),
     )
-    subject, session = _begin(subject, targets.resolve(target), options, rules, disable)
+
+
+def _fixed(
+    subject: Any, target: Any, inputs: Any, options: Options, rules: Iterable[Any], disable: Iterable[str]
+) -> Any:
+    subject, session = _begin(subject, targets.resolve(target), _validated(options), rules, disable)
     fixed = session.finish(subjects.fix(subject, inputs, session))
     vars(fixed)[_SESSION] = session
     return fixed

@@ -8,6 +8,7 @@ from typing import Any
 import wrapt
 
 PACKAGE = "tfrewrite"
+BEHIND = "Behind"
 
 
 def restore(config: dict[str, Any], keras: Any) -> Any:
@@ -26,7 +27,15 @@ def register(keras: Any) -> None:
         def get_config(self) -> dict[str, Any]:
             raise NotImplementedError("Keras registers only classes that have this method; none is ever made.")
 
+    class Behind(Fixed):
+        """The same for what `split` leaves of a layer."""
+
+        @classmethod
+        def from_config(cls, config: dict[str, Any]) -> Any:
+            return importlib.import_module("tfrewrite.subjects.keras.behind").restore(config, keras)
+
     keras.saving.register_keras_serializable(PACKAGE)(Fixed)
+    keras.saving.register_keras_serializable(PACKAGE, BEHIND)(Behind)
 
 
 def register_on_import() -> None:

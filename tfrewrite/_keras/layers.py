@@ -66,6 +66,11 @@ def stop_being_dynamic(layer: Any) -> None:
         vars(layer)["_dynamic"] = False
 
 
+def copy_trainable(model: Any, other: Any) -> None:
+    """The model's own flag. Setting `trainable` would set that of each layer too."""
+    vars(other)["_trainable"] = model.trainable
+
+
 def rename(metric: Any, name: str) -> None:
     """Of a tf-keras metric."""
     vars(metric)["_name"] = name

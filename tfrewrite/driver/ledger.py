@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfrewrite.driver.checker import Verdict
 from tfrewrite.driver.program import Options
+from tfrewrite.engine import front_end
 from tfrewrite.engine.graph import Node, Value
 from tfrewrite.engine.listing import listing
 from tfrewrite.engine.outcome import Change, Problem
@@ -226,6 +227,8 @@ def _remedy(problem: Problem) -> str:
         return "stop the gradient with tf.stop_gradient, or pass training=False if the result will not be trained"
     if any(failure.in_numbers for failure in problem.failures):
         return f"correct the rule, or {_WIDER_TOLERANCE}"
+    if "token" not in problem.node.raw_attrs and any(value.dtype.name == "string" for value in problem.node.inputs):
+        return f"do this step {front_end.IN_THE_DATASET}"
     if "token" in problem.node.raw_attrs:
         return "write that line with other calls, or pass your own @tfrewrite.translates in rules="
     return f'use other ops here, or pass your own @tfrewrite.rule("{problem.node.type}") in rules='

@@ -23,6 +23,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite._tf import distribute
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.reading import is_differentiable, trace
@@ -120,21 +121,26 @@ class EagerCall:
         self._handles: list[tf.Tensor] = []
         self._variables: list[tf.Variable] = []
         self._code = getattr(_underlying(function), "__code__", _underlying.__code__)
-        self._graph, self._notes = self._translation()
+        with distribute.outside_tpu_program():
+            self._graph, self._notes = self._translation()
+        self._traced_handles, first = self._handles, distribute.first_copies(self._variables)
+        self._handles = [first.get(id(handle), handle) for handle in self._handles]
         #: The positions, among the handles, of the variables that it writes.
         self._written = list(self._graph.structure[1])
 
     def emitted(self) -> Any:
         """Adds the op to the trace, with the reads and writes of the variables around it."""
         _tf.watch(self._variables)
-        inputs = [*self._tensors, *map(read_variable, self._handles)]
+        replicated = distribute.handles_in_tpu_program(self._variables)
+        handles = [replicated.get(id(handle), handle) for handle in self._traced_handles]
+        inputs = [*self._tensors, *map(read_variable, handles)]
         dtypes = [value.dtype for value in self._graph.outputs]
         outputs = _with_source_location(self._code)(tf.py_function, self, inputs, dtypes) or []
         for output, value in zip(outputs, self._graph.outputs):
             output.set_shape(value.shape)
         result, written = self._graph.pack(outputs)
         for i, value in written.items():
-            tf.raw_ops.AssignVariableOp(resource=self._handles[i], value=value)
+            tf.raw_ops.AssignVariableOp(resource=handles[i], value=value)
         return result
 
     def translated(self, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:

@@ -16,7 +16,7 @@ _MAX_SPREAD = 8
 def _contents(handle: tf.Tensor, key_dtype: tf.DType, value_dtype: tf.DType) -> tuple[np.ndarray, np.ndarray]:
     """In the order of the keys."""
     if not key_dtype.is_integer:
-        raise tfrewrite.Decline("its keys are strings; look them up in the tf.data pipeline")
+        raise tfrewrite.Decline("its keys are strings; look them up in the tf.data pipeline, as tfrewrite.split does")
     if tf.is_symbolic_tensor(handle):
         raise tfrewrite.Decline("the table is made or passed in at run time; create it outside the function")
     with tf.init_scope():

@@ -49,7 +49,7 @@ def train_program(model, strategy):
 
 @pytest.mark.parametrize(
     ("lib", "middle", "inputs"),
-    [(keras, "callback", None), (tf_keras, "callback", X), (tf_keras, "resize", None)],
+    [(keras, "callback", None), (tf_keras, "callback", X), (tf_keras, "resize", None), (keras, "eager", X)],
 )
 def test_it_is_checked_and_its_step_is_one_tpu_program(tpu_strategy, lib, middle, inputs):
     with tpu_strategy.scope():

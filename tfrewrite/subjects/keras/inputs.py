@@ -17,6 +17,8 @@ from tfrewrite.engine.sandbox import Arrays
 from tfrewrite.report.errors import Error
 from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, example_calls
 
+_DECLARED = "_tfrewrite_inputs"
+
 
 @dataclass
 class Inputs:
@@ -31,12 +33,12 @@ def candidates(layer: Any, inputs: Any, is_model: bool, static: bool) -> list[In
     """Ways to call the layer, the most general first. Empty if neither it nor the user says what it takes."""
     calls = example_calls(inputs)
     batches = calls if is_model and isinstance(inputs, tf.data.Dataset) else []
-    declared = _declared(layer) if is_model else None
+    declared = declared_specs(layer) if is_model else None
     calls = [batch[:1] for batch in batches] or [_as_positional(layer, call, declared) for call in calls]
     labelled = [batch for batch in batches if len(batch) > 1]
     if declared is not None:
         signatures = [(declared,)]
-        calls = [(_in_order_of(declared, call[0]),) for call in calls]
+        calls = [(in_order_of(declared, call[0]),) for call in calls]
     elif calls:
         signatures = [opened(calls[0]), calls[0]]
     else:
@@ -91,8 +93,15 @@ def labels_for(predictions: Sequence[np.ndarray], specs: Sequence[tf.TensorSpec]
     return labels
 
 
-def _declared(model: Any) -> Any:
+def declare(model: Any, specs: Any) -> None:
+    """For a subclassed model, of which Keras 3 would remember only the shapes."""
+    vars(model)[_DECLARED] = Arguments(specs)
+
+
+def declared_specs(model: Any) -> Any:
     """The specs of a functional model's inputs, in the structure that it takes them in."""
+    if _DECLARED in vars(model):
+        return vars(model)[_DECLARED].filled(vars(model)[_DECLARED].inputs)
     try:
         inputs = model.inputs
     except (AttributeError, ValueError):
@@ -127,7 +136,7 @@ def _as_positional(layer: Any, entries: tuple[Any, ...], declared: Any) -> tuple
     return entries if len(entries) == 1 or (declared is None and len(positional) >= len(entries)) else (list(entries),)
 
 
-def _in_order_of(declared: Any, given: Any) -> Any:
+def in_order_of(declared: Any, given: Any) -> Any:
     """A model with a list of inputs also takes them in a dict, by name."""
     if not isinstance(given, dict) or isinstance(declared, dict):
         return given

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfrewrite._keras import compiling
 from tfrewrite._keras import layers as keras_layers
 from tfrewrite._keras.layers import layers_of
-from tfrewrite._keras.library import is_keras_3, keras_class_names, library_of
+from tfrewrite._keras.library import is_keras_3, library_of
 from tfrewrite.driver.program import Export, Fixed, Program
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.equality import same_values
@@ -28,7 +28,6 @@ from tfrewrite.subjects.keras.part import Part, install_parts, mend_owners
 from tfrewrite.subjects.keras.steps import PREDICT, TEST, TRAIN, Steps
 from tfrewrite.subjects.keras.twin import Twins
 from tfrewrite.subjects.plan import Plan
-from tfrewrite.subjects.python_state import leaves
 
 _NO_LONGER_EAGER = "run_eagerly is now off, so its Python code runs once, when traced, not at every step"
 _PIECES = ("loss", "metrics", "weighted_metrics")
@@ -78,7 +77,7 @@ class _Twin:
         self._given = compiling.compile_arguments(original)
         self.compiled = dict(self._given) if self._given else None
         pieces = {name: twins.of(self.compiled[name]) for name in _PIECES} if self.compiled else {}
-        self._metric_names = _metric_names(original, self._given, pieces) if not is_keras_3(self.keras) else []
+        self._metric_names = keras_training.metric_names(original, self._given, pieces)
         holders = [*twins.all, *(layers_of(original) if in_place else ())]
         self._pieces = pieces
         for holder in holders if not plan.uncompiled else ():
@@ -293,13 +292,6 @@ class _Twin:
         declared = list(getattr(self.layer, "output_names", None) or ())
         named_by_layers = len(set(declared)) == len(outputs) and not isinstance(result.structure, dict)
         return leaf_names(inputs.call.filled(inputs.call.inputs), "input"), declared if named_by_layers else outputs
-
-
-def _metric_names(original: Any, given: dict[str, Any] | None, twins: dict[str, Any]) -> list[tuple[Any, str]]:
-    """Each tf-keras metric's twin, with the name that the user gave it."""
-    names = compiling.metric_names_as_given(original)
-    pairs = [pair for key in twins if given for pair in zip(leaves(given[key]), leaves(twins[key]))]
-    return [(twin, names.get(id(own), own.name)) for own, twin in pairs if "Metric" in keras_class_names(own)]
 
 
 def _count_weights(layer: Any) -> int:

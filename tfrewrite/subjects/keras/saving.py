@@ -58,7 +58,7 @@ def mark(
         "select_tf_ops": tf.lite.OpsSet.SELECT_TF_OPS
         in getattr(getattr(session.target, "spec", None), "supported_ops", ()),
         "disable": sorted(session.rules_to_avoid()),
-        "inputs": None if call is None else _described(call.filled(call.inputs)),
+        "inputs": None if call is None else described(call.filled(call.inputs)),
         **dataclasses.asdict(session.options),
     }
     if fix["fallback"] is None:
@@ -86,7 +86,7 @@ def restore(config: dict[str, Any], keras: Any, fix: Callable[..., Any]) -> Any:
         if options.pop("select_tf_ops"):
             target = tf.lite.TargetSpec([tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS])
         options["disable"] = _still_installed(options["disable"])
-        model = fix(model, target, inputs=None if inputs is None else _specs(inputs), **options)
+        model = fix(model, target, inputs=None if inputs is None else specs(inputs), **options)
     return model
 
 
@@ -183,21 +183,21 @@ def _still_installed(names: list[str]) -> list[str]:
     return [name for name in names if any(definition.name == name for definition in installed())]
 
 
-def _described(value: Any) -> Any:
+def described(value: Any) -> Any:
     """Nested specs, as JSON."""
     if isinstance(value, tf.Tensor | tf.TensorSpec):
         return {"shape": None if value.shape.rank is None else value.shape.as_list(), "dtype": value.dtype.name}
     if isinstance(value, dict):
-        return {"dict": [[key, _described(item)] for key, item in value.items()]}
+        return {"dict": [[key, described(item)] for key, item in value.items()]}
     if isinstance(value, list | tuple):
-        return {"list" if isinstance(value, list) else "tuple": [_described(item) for item in value]}
+        return {"list" if isinstance(value, list) else "tuple": [described(item) for item in value]}
     return {"value": value if isinstance(value, str | int | float) else None}
 
 
-def _specs(described: dict[str, Any]) -> Any:
-    if "dtype" in described:
-        return tf.TensorSpec(described["shape"], described["dtype"])
-    ((kind, content),) = described.items()
+def specs(stored: dict[str, Any]) -> Any:
+    if "dtype" in stored:
+        return tf.TensorSpec(stored["shape"], stored["dtype"])
+    ((kind, content),) = stored.items()
     if kind == "dict":
-        return {key: _specs(item) for key, item in content}
-    return content if kind == "value" else (list if kind == "list" else tuple)(map(_specs, content))
+        return {key: specs(item) for key, item in content}
+    return content if kind == "value" else (list if kind == "list" else tuple)(map(specs, content))

@@ -16,6 +16,7 @@ from tfrewrite._keras.library import is_built_in, keras_class_names, of_keras_3
 from tfrewrite._tf import distribute
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph
+from tfrewrite.subjects.python_state import leaves
 
 _OPTIMIZERS = {"BaseOptimizer", "_BaseOptimizer", "OptimizerV2"}
 
@@ -28,6 +29,15 @@ def map_functions(structure: Any, replace: Callable[[Any], Any]) -> Any:
         return (list if isinstance(structure, list) else tuple)(map_functions(value, replace) for value in structure)
     plain = callable(structure) and not isinstance(structure, type) and not keras_class_names(structure)
     return replace(structure) if plain and not is_built_in(structure) else structure
+
+
+def metric_names(original: Any, given: dict[str, Any] | None, twins: dict[str, Any]) -> list[tuple[Any, str]]:
+    """Each tf-keras metric's twin, with the name that the user gave it."""
+    if of_keras_3(original):
+        return []
+    names = compiling.metric_names_as_given(original)
+    pairs = [pair for key in twins if given for pair in zip(leaves(given[key]), leaves(twins[key]))]
+    return [(twin, names.get(id(own), own.name)) for own, twin in pairs if "Metric" in keras_class_names(own)]
 
 
 def compile_twin(twin: Any, keras: Any, arguments: dict[str, Any]) -> None:

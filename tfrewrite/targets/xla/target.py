@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tfrewrite import _tf, quiet
+from tfrewrite.engine import front_end
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
@@ -60,7 +61,7 @@ class Xla(Target):
         which = f"input {strings[0]} is a string" if len(strings) == 1 else f"the inputs {strings} are strings"
         reason = f"{which}, and XLA can't be given one{'' if used else ', even one that is never used'}"
         action = "turn strings into numbers (look them up, hash or decode them)" if used else "drop it from each batch"
-        return {"(string input)": Rejection(reason, remedy=f"{action} in the tf.data pipeline, with dataset.map")}
+        return {"(string input)": Rejection(reason, remedy=f"{action} {front_end.IN_THE_DATASET}")}
 
     def why_not_on_host(self, node: Node | None = None) -> str | None:
         return None
@@ -120,5 +121,5 @@ def registered_kernels(op_type: str, device: str) -> Kernels:
 def _with_remedy_for_strings(node: Node, rejection: Rejection) -> Rejection:
     if rejection.remedy or not node.outputs or all(value.dtype != tf.string for value in (*node.inputs, *node.outputs)):
         return rejection
-    remedy = "XLA has no strings: move this step into the tf.data pipeline, with dataset.map, and pass on numbers"
+    remedy = f"XLA has no strings: do this step {front_end.IN_THE_DATASET}"
     return dataclasses.replace(rejection, remedy=remedy)
