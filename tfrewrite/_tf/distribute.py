@@ -99,7 +99,8 @@ def _distributed(variables: Sequence[Any]) -> Iterator[tuple[tf.Tensor, Any]]:
                 yield variable.packed_handle if packed else variable.handle, container()
 
 
-def watch_strategies(callback: Callable[[Any], None]) -> None:
+@contextlib.contextmanager
+def strategies_watched(callback: Callable[[Any], None]) -> Iterator[None]:
     """Calls back with the strategy of each distributed variable that the current trace is about to use."""
 
     class Watched(ObjectIdentityWeakSet):
@@ -108,7 +109,14 @@ def watch_strategies(callback: Callable[[Any], None]) -> None:
                 callback(distributed.distribute_strategy)
             super().add(variable)
 
-    ops.get_default_graph()._watched_variables = Watched()
+    graph = ops.get_default_graph()
+    unwatched, graph._watched_variables = graph._watched_variables, Watched()
+    try:
+        yield
+    finally:
+        for variable in graph._watched_variables:
+            unwatched.add(variable)
+        graph._watched_variables = unwatched
 
 
 # Contexts

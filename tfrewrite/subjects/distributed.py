@@ -70,8 +70,8 @@ def trace_example(function: Callable[..., Any], specs: Sequence[tf.TensorSpec], 
 
     def watched(*tensors: tf.Tensor) -> Any:
         # Before the first variable is read: outside its strategy, an optimizer would build itself wrongly.
-        distribute.watch_strategies(stop_outside_scope)
-        return function(*tensors)
+        with distribute.strategies_watched(stop_outside_scope):
+            return function(*tensors)
 
     strategy = tf.distribute.get_strategy()
     if not session.target.capabilities.uses_xla:
