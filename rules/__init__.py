@@ -22,6 +22,7 @@ PRECEDENCE = (
     "tfrewrite_rules.ops.gpu.sines",
     "tfrewrite_rules.ops.gpu.slices",
     "tfrewrite_rules.ops.indexing.gathers",
+    "tfrewrite_rules.ops.indexing.padded",
     "tfrewrite_rules.ops.reductions.scans",
     "tfrewrite_rules.ops.indexing.scatters",
     "tfrewrite_rules.ops.reductions.segments",
@@ -29,6 +30,7 @@ PRECEDENCE = (
     "tfrewrite_rules.ops.control.lists",
     "tfrewrite_rules.ops.control.growing_lists",
     "tfrewrite_rules.ops.control.loops",
+    "tfrewrite_rules.ops.control.residuals",
     "tfrewrite_rules.ops.sparse.ragged",
     # Dropping a generator's state needs to see the stateless ops as they were.
     "tfrewrite_rules.ops.random.seeds",

@@ -1,5 +1,6 @@
 """Works out, before a loop runs, how often it runs and what its counters will be."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +27,7 @@ Scope = dict[Any, Counter | None]
 
 def counter(value: Any, scope: Scope) -> Counter | None:
     node = value.node
-    if node is None:
+    if node is None or value in scope:
         return scope.get(value)
     if value.dtype not in (tf.int32, tf.int64) or value.shape.rank != 0:
         return None
@@ -71,6 +72,23 @@ def passes(loop: Node, counters: list[Counter | None]) -> tuple[Any, bool]:
     bounds = [_passes_while(term, scope) for term in _terms(condition.outputs[0])]
     known = [bound for bound in bounds if bound is not None]
     return tf.maximum(tf.reduce_min(known), 0) if known else None, len(known) == len(bounds)
+
+
+def most_passes(loop: Node, inputs: list[Any], run: Any, highest: Callable[[tf.Tensor], tf.Tensor]) -> Any:
+    """Like `passes`, for a condition that computes its limit too. `highest` bounds a limit, as an int32."""
+    condition, body = loop.bodies
+    scope = dict(zip(condition.inputs, loop_counters(loop, inputs)))
+    changing = {value for value, old, new in zip(condition.inputs, body.inputs, body.outputs) if source(new) is not old}
+    terms = [term for term in _terms(condition.outputs[0]) if term.node and term.node.type in _COMPARISONS]
+    for term in terms:
+        limit = term.node.inputs[1 - _COMPARISONS[term.node.type][0]]
+        part = condition.only([limit])
+        used = {limit, *(value for node in part.nodes for value in node.inputs)}
+        is_fixed = changing.isdisjoint(used) and not any(node.stateful for node in part.nodes)
+        if is_fixed and limit.dtype.is_integer and limit.shape.rank == 0:
+            scope[limit] = Counter(highest(run(part, inputs)[0]), 0)
+    known = [bound for term in terms if (bound := _passes_while(term, scope)) is not None]
+    return tf.maximum(tf.reduce_min(known), 0) if known else None
 
 
 def source(value: Any) -> Any:

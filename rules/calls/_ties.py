@@ -37,7 +37,7 @@ class Ties:
 
     def present(self) -> tf.Tensor:
         """By group: false for the padding."""
-        return tf.range(self._shape[1]) <= self.groups[:, -1:]
+        return tf.range(self._shape[1]) <= tf.reduce_max(self.groups, 1, keepdims=True)
 
     def sorted(self, values: tf.Tensor) -> tf.Tensor:
         """Values that go with the matrix's elements, in the sorted order."""

@@ -19,7 +19,7 @@ OTHER = np.array([1, 2, 3, -4, 5, 2], "float32")
 
 def survey(function, *args, target="xla"):
     graph = trace(function, [tf.TensorSpec.from_tensor(tf.constant(x)) for x in args], xla=True, user_code=True)
-    return {node.type: rejection for node, rejection in resolve(target).survey(graph).items()}
+    return {node.type: why for node, why in resolve(target).survey(graph).items() if not why.gradient}
 
 
 def count(x):
@@ -110,9 +110,9 @@ def test_a_tile_that_xla_gets_wrong_is_rejected():
 
 
 def test_the_compiler_finds_a_constant_that_the_graph_does_not_show():
-    report = tfrewrite.check(lambda x: tf.one_hot([0, 1], tf.size(tf.boolean_mask(x, x > 0))), "xla", inputs=X)
+    report = tfrewrite.check(lambda x: tf.range(tf.size(tf.boolean_mask(x, x > 0)) % 3), "xla", inputs=X)
     (finding,) = report.findings
-    assert (finding.op, finding.status) == ("OneHot", "unsupported")
+    assert (finding.op, finding.status) == ("Range", "unsupported")
     assert "compile-time constant" in finding.reason and "tf.data" in finding.reason
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.core.framework import attr_value_pb2
 from tensorflow.core.function.polymorphism import function_type
 from tensorflow.core.protobuf import meta_graph_pb2 as meta_graph_pb2
@@ -16,6 +17,7 @@ from tensorflow.core.protobuf import saved_model_pb2 as saved_model_pb2
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.autograph.core import ag_ctx
 from tensorflow.python.eager.polymorphic_function import autograph_util
+from tensorflow.python.eager.wrap_function import function_from_graph_def as function_from_graph_def
 from tensorflow.python.framework import config, func_graph, kernels, op_def_library, op_def_registry, ops
 from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 from tensorflow.python.ops import (
@@ -197,6 +199,20 @@ def watch(variables: Sequence[tf.Variable]) -> None:
     """Tells the function being traced, and open tapes, that these variables are in use."""
     for variable in variables:
         resource_variable_ops.variable_accessed(variable)
+
+
+def with_true_length(padded: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+    """Tells XLA how many of the rows are not padding, as a TPUStrategy does."""
+    cut = gen_xla_ops.xla_set_dynamic_dimension_size(padded, 0, length)
+    cut.set_shape([None, *padded.shape[1:]])
+    return cut
+
+
+def with_padding(x: tf.Tensor) -> tf.Tensor:
+    """Under XLA, the tensor at its largest size."""
+    for axis in range(x.shape.rank or 0):
+        x = gen_xla_ops.xla_remove_dynamic_dimension_size(x, axis)
+    return x
 
 
 # Gradients

@@ -34,6 +34,10 @@ class Capabilities(str):
     lookups = True
     #: Whether its sines and cosines hold for large angles.
     large_angles = True
+    #: Whether its products of float32 matrices keep all the digits of their operands.
+    exact_products = True
+    #: Whether it splits a batch among replicas, and pads each share of open size.
+    pads_batches = False
 
     def __new__(cls, name: str, **capabilities: bool) -> Capabilities:
         made = super().__new__(cls, name)

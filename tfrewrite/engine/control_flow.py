@@ -17,7 +17,10 @@ _MAX_RELAXATIONS = 8
 
 
 def rebuild(node: Node, inputs: list[Any], run: Run) -> list[Any]:
-    """A copy of a loop, a conditional or a call on new inputs. `run(body, arguments)` fills in each of its bodies."""
+    """A copy of a loop, a conditional or a call on new inputs. `run(body, arguments)` fills in each of its bodies.
+
+    Inputs beyond a loop's own are further variables of it, which `run` is given and returns after the others.
+    """
     if node.type in CALLS:
         attrs = kept_call_attrs(node.op)
         jit_compile = True if attrs.pop("_XlaMustCompile", None) is not None else None
@@ -53,20 +56,22 @@ def _first_true(conditions: list[tf.Tensor], branches: Sequence[Callable[[], lis
 def _loop(node: Node, inputs: list[Any], run: Run) -> list[Any]:
     condition, body = node.bodies
     # What the loop only passes along is closed over, so that constants stay constants inside it.
-    changing = [i for i, (new, old) in enumerate(zip(body.outputs, body.inputs)) if _source(new) is not old]
+    changing = [i for i, (new, old) in enumerate(zip(body.outputs, body.inputs)) if source(new) is not old]
     changing = [i for i in changing if node.inputs[i].dtype != tf.resource]
+    added = range(len(node.inputs), len(inputs))
     limit = _iteration_limit(node, inputs)
 
     def merged(state: Sequence[Any]) -> list[Any]:
-        by_position = dict(zip(changing, state))
+        by_position = dict(zip([*changing, *added], state))
         return [by_position.get(i, value) for i, value in enumerate(inputs)]
 
     def step(*state: Any) -> list[Any]:
         outputs = run(body, merged(state))
-        return [outputs[i] for i in changing]
+        return [outputs[i] for i in (*changing, *added)]
 
-    start = [inputs[i] for i in changing]
+    start = [inputs[i] for i in (*changing, *added)]
     invariants = [_invariant(inputs[i], body.inputs[i], node.outputs[i]) for i in changing]
+    invariants += [tf.TensorSpec(inputs[i].shape, inputs[i].dtype) for i in added]
     if not all(isinstance(inputs[i], tf.Tensor) or node.inputs[i].dtype == tf.variant for i in changing):
         invariants = _relaxed(invariants, step)
 
@@ -88,15 +93,15 @@ def _loop(node: Node, inputs: list[Any], run: Run) -> list[Any]:
     return merged(final)
 
 
-def _source(value: Value) -> Value:
+def source(value: Value) -> Value:
     while value.node is not None and value.node.type == "Identity":
         value = value.node.inputs[0]
     return value
 
 
 def _iteration_limit(node: Node, inputs: list[Any]) -> tf.Tensor | None:
-    """`tf.while_loop` passes its limit second, and -1 for none. XLA sizes the gradient's storage by it."""
-    if len(inputs) < 2 or not node.bodies[1].inputs[1].tensor.op.name.endswith("maximum_iterations"):
+    """`tf.while_loop` passes its counter, then its limit, and -1 for none. XLA sizes the gradient's storage by it."""
+    if len(inputs) < 2 or "loop_counter" not in node.bodies[1].inputs[0].tensor.op.name:
         return None
     limit = tf.get_static_value(inputs[1])
     return None if limit is not None and limit < 0 else inputs[1]

@@ -16,6 +16,11 @@ def on_gradient_path(graph: Graph, *, from_inputs: bool = True) -> dict[Node, tu
     return _path(graph, {*sources, *(value for value in graph.inputs if from_inputs and _carries(value))})
 
 
+def on_path_through(body: Graph) -> dict[Node, tuple[int, ...]]:
+    """The same for a branch or a loop's body, from any of its inputs."""
+    return _path(body, {value for value in body.inputs if _carries(value)})
+
+
 def gradient_graph(node: Node, needed: tuple[int, ...]) -> Graph | None:
     """The ops that give the gradients of the `needed` inputs; None if the node has no gradient."""
     try:
@@ -47,7 +52,7 @@ def _path(graph: Graph, reached: set[Value]) -> dict[Node, tuple[int, ...]]:
                 path[node] = tuple(i for i in path[node] if node.backward.graph.structure[i] is not None)
             wanted.update(node.inputs[i] for i in path[node])
             for body in node.bodies:
-                path.update(_path(body, {value for value in body.inputs if _carries(value)}))
+                path.update(on_path_through(body))
     return path
 
 

@@ -40,13 +40,19 @@ class Legality:
     def has_learned(self, node: Node, *, only_here: bool) -> bool:
         return _key(node, only_here) in self._learned
 
-    def rejected(self, graph: Graph, gradient_path: Mapping[Node, tuple[int, ...]]) -> dict[Node, Rejection]:
-        surveyed = self.target.survey(graph)
+    def rejected(
+        self, graph: Graph, gradient_path: Mapping[Node, tuple[int, ...]], *, in_rewrite: bool = False
+    ) -> dict[Node, Rejection]:
+        surveyed = {
+            node: why for node, why in self.target.survey(graph).items() if in_rewrite or not why.only_in_rewrites
+        }
         found = {}
         for node in graph.walk():
-            rejection = surveyed.get(node) or self._from_experience(node)
+            rejection = surveyed.get(node)
+            if rejection is None or (rejection.gradient and node not in gradient_path):
+                rejection = self._from_experience(node)
             if rejection is None and node in gradient_path and not node.bodies:
-                rejection = self._of_gradient(node, gradient_path[node])
+                rejection = self._of_gradient(node, gradient_path[node], in_rewrite)
             if rejection is not None:
                 found[node] = rejection
         return found
@@ -56,12 +62,18 @@ class Legality:
             return None
         return self._learned.get(_key(node, False)) or self._learned.get(_key(node, True))
 
-    def _of_gradient(self, node: Node, needed: tuple[int, ...]) -> Rejection | None:
-        key = (node.kind, needed, node.backward and node.raw_attrs["_gradient_op_type"].s)
+    def _of_gradient(self, node: Node, needed: tuple[int, ...], in_rewrite: bool) -> Rejection | None:
+        is_open = in_rewrite and not all(value.shape.is_fully_defined() for value in node.inputs)
+        key = (node.kind, needed, is_open, node.backward and node.raw_attrs["_gradient_op_type"].s)
         if key not in self._gradients:
             graph = gradient_graph(node, needed)
-            first = next(iter(self.rejected(graph, {}).items()), None) if graph and graph.outputs else None
-            self._gradients[key] = first and Rejection(f"its gradient needs {first[0].type}: {first[1].reason}", True)
+            found = self.rejected(graph, {}, in_rewrite=is_open) if graph and graph.outputs else {}
+            first = min(found.items(), key=lambda item: item[1].only_in_rewrites, default=None)
+            self._gradients[key] = first and Rejection(
+                f"its gradient needs {first[0].type}: {first[1].reason}",
+                True,
+                only_in_rewrites=first[1].only_in_rewrites,
+            )
         return self._gradients[key]
 
 

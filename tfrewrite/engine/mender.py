@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import logging
 import traceback
 from collections import defaultdict
@@ -59,6 +60,11 @@ class Mender:
     @property
     def banned(self) -> set[str]:
         return {failure.rule for failure in self._bans.values()}
+
+    @property
+    def in_rewrite(self) -> bool:
+        """Whether it is a rule's output that is being mended."""
+        return bool(self._in_progress)
 
     def forget_rewrites(self) -> None:
         """For when the target turns out to reject more than it said."""
@@ -120,12 +126,13 @@ class _Job:
         for rounds in range(_MAX_ROUNDS + 1):
             graph = self.outcome.graph
             self.path = on_gradient_path(graph) if self.training else {}
-            rejected = self.mender.legality.rejected(graph, self.path)
+            rejected = self.mender.legality.rejected(graph, self.path, in_rewrite=self.mender.in_rewrite)
             for node, rejection in rejected.items() if log.isEnabledFor(logging.DEBUG) else ():
                 log.debug("%s: %s is rejected: %s", node.origin.location, node.type, rejection.reason)
             if not rejected or rounds == _MAX_ROUNDS or not any(self._rounds(graph, rejected)):
                 break
-        self.outcome.problems = [p for node, why in rejected.items() for p in self._problems(node, why)]
+        left = {node: why for node, why in rejected.items() if not why.only_in_rewrites}
+        self.outcome.problems = [p for node, why in left.items() for p in self._problems(node, why)]
         return self.outcome
 
     def _rounds(self, graph: Graph, rejected: Rejected) -> Iterator[bool]:
@@ -170,7 +177,7 @@ class _Job:
         if failure is None:
             try:
                 with collected_notes() as notes:
-                    lowered = _Lowered(lowering).retrace(graph, xla=self._xla)
+                    lowered = _Lowered(lowering, claimed).retrace(graph, xla=self._xla)
                 return self._adopt(lowered, [Change(lowering, claimed, notes, [])])
             except Exception as error:
                 failure = _failure(lowering, error)
@@ -239,13 +246,15 @@ class _Substitution(Replay):
 
 
 class _Lowered(Replay):
-    def __init__(self, lowering: Lowering) -> None:
+    def __init__(self, lowering: Lowering, claimed: Rejected) -> None:
         super().__init__()
-        self._lowering = lowering
+        self._lowering, self._claimed = lowering, claimed
+        self._tells_why = lowering.inline is not None and "rejection" in inspect.signature(lowering.inline).parameters
 
     def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
         inline = self._lowering.inline if node.bodies else None
-        if inline is not None and (outputs := inline(node, inputs, self.run)) is not None:
+        why = {"rejection": self._claimed.get(node)} if self._tells_why else {}
+        if inline is not None and (outputs := inline(node, inputs, self.run, **why)) is not None:
             return outputs
         enter = self._lowering.enter if node.bodies else None
         return super().node(node, inputs if enter is None else enter(node, inputs))

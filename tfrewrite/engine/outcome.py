@@ -21,6 +21,10 @@ class Rejection:
     gradient: bool = False
     #: What the user can do, where the target knows better than "write a rule".
     remedy: str = ""
+    #: For a loop, a conditional or a call whose gradient can't save all that it needs: the values that it can't.
+    values: frozenset[Value] | None = None
+    #: It fails only on some runs, so it is avoided in what a rule makes, if it can be, and left in the user's own code.
+    only_in_rewrites: bool = False
 
 
 @dataclass(frozen=True)

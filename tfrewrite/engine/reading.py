@@ -55,9 +55,9 @@ def trace(
     with _tf.xla_context() if xla else contextlib.nullcontext():
         concrete = tf.function(flat_function, autograph=False).get_concrete_function(*specs) if user_code else None
         traced = concrete.graph if concrete else _tf.trace_graph(flat_function, specs, "tfrewrite")
-    if _size(traced, 0, {}) > MAX_NODES:
-        raise Error(f"The graph has more than {MAX_NODES:,} ops, with each call counted, which is the limit.")
-    graph = _Reader(traced, None).graph(traced, len(specs))
+        if _size(traced, 0, {}) > MAX_NODES:
+            raise Error(f"The graph has more than {MAX_NODES:,} ops, with each call counted, which is the limit.")
+        graph = _Reader(traced, None).graph(traced, len(specs))  # This traces custom gradients.
     graph.structure, graph.concrete = returned[0], concrete
     return graph
 

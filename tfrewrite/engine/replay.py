@@ -14,7 +14,7 @@ from tfrewrite._tf import distribute
 from tfrewrite.engine import control_flow
 from tfrewrite.engine.graph import Backward, Graph, Node, Value
 from tfrewrite.engine.origin import ORIGINS, Origin
-from tfrewrite.engine.reading import CALLS, trace
+from tfrewrite.engine.reading import CALLS, LOOPS, trace
 from tfrewrite.engine.runtime import drafts, draws, followed
 
 # These name other ops of the old graph or its TPU program, or describe outputs that may change.
@@ -79,6 +79,8 @@ class Replay:
 
     def steps(self, graph: Graph) -> None:
         awaited = {other for node in graph.nodes for other in node.after}
+        for node in awaited:
+            self._waits.pop(node, None)  # From an earlier run of the same nodes, in another trace.
         for node in graph.nodes:
             self.step(node, node in awaited)
 
@@ -173,3 +175,17 @@ def call(graph: Graph, replay: Replay | None = None) -> Any:
         return (replay or Replay()).run(graph, graph.enclosed)
 
     return graph.pack(tf.function(replayed, autograph=False)())
+
+
+def as_compiled_call(graph: Graph) -> Graph:
+    """The graph as one call with `jit_compile=True`, if it has a loop, so that what must leave the call is judged."""
+    return _Compiled().retrace(graph, xla=True) if any(node.type in LOOPS for node in graph.walk()) else graph
+
+
+class _Compiled(Replay):
+    def run(self, graph: Graph, arguments: Sequence[Any], handles: Mapping[int, tf.Tensor] | None = None) -> list[Any]:
+        def replayed() -> list[tf.Tensor]:
+            drafts.declare()
+            return Replay().run(graph, arguments, handles)
+
+        return list(tf.function(replayed, autograph=False, jit_compile=True)())

@@ -127,7 +127,8 @@ def lowering(
     turns such a stand-in into a tensor where the graph returns it. `enter(node, inputs)` gives the inputs for a
     loop, a conditional or a call, before its bodies are replayed. `inline(node, inputs, run)` gives the outputs of
     such a node in its place, where `run(body, arguments)` puts one pass through a body into the graph; or None, to
-    rebuild it. `reseeds` says that the pass replaces the state of random generators, which then isn't compared.
+    rebuild it. It may also name `rejection`, for the node's `Rejection` or None. `reseeds` says that the pass replaces
+    the state of random generators, which then isn't compared.
     """
     return lambda function: Lowering(function, samples, target_names(targets), when, restore, enter, inline, reseeds)
 

@@ -17,6 +17,7 @@ from tfrewrite.driver.program import Export, Fixed, Program
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Outcome
+from tfrewrite.engine.replay import as_compiled_call
 from tfrewrite.lift.eager import traceable
 from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
 from tfrewrite.subjects import distributed
@@ -173,6 +174,8 @@ class FixedFunction:
             raise Error(
                 f"{self._source.name} can't be traced with these inputs: {gist(failed.error)}"
             ) from failed.error
+        if self._source.jit_compile and self._session.target.capabilities.uses_xla:
+            graph = as_compiled_call(graph)
         program = Program(graph, samples, name=self._source.name)
         if distributed.is_loop(graph, self._session):
             loop = distributed.mend_loop(program, self._session)

@@ -86,6 +86,10 @@ class Target(abc.ABC):
         """
         return []
 
+    def remarks_on_rewrite(self, replaced: Node, graph: Graph, sample: Arrays) -> list[str]:
+        """The same for the graph that stands in for one op, once that has passed its checks."""
+        return []
+
     def survey(self, graph: Graph) -> dict[Node, Rejection]:
         """All the nodes of a graph that can't run. A target that must see a node's surroundings overrides this."""
         return {node: rejection for node in graph.walk() if (rejection := self.rejects(node))}

@@ -54,6 +54,8 @@ class Pair:
         """The original's result, or what it raised: then the sample is not a valid input."""
         if id(sample) not in self._expected:
             self._expected[id(sample)] = sample, self._run(self.original, sample, isinstance(sample, MadeUp))
+            if isinstance(sample, MadeUp) and _breaks_its_shapes(self.original, self._expected[id(sample)][1]):
+                self._expected[id(sample)] = sample, ValueError("it gives another shape than it declares")
         return self._expected[id(sample)][1]
 
     def attempt(self, sample: Arrays) -> Result | Exception:
@@ -219,6 +221,12 @@ def _outcome(run: Runner, sample: Arrays) -> Result | Exception:
             return run(sample)
         except _FAILURES as error:
             return error
+
+
+def _breaks_its_shapes(graph: Graph, result: Result | Exception) -> bool:
+    """oneDNN's convolution does on an empty batch."""
+    outputs = result.outputs if isinstance(result, Result) else []
+    return not all(value.shape.is_compatible_with(y.shape) for value, y in zip(graph.outputs, outputs))
 
 
 def _misfit(graph: Graph, sample: Arrays) -> str | None:

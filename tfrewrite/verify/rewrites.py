@@ -14,7 +14,7 @@ from tfrewrite.engine.outcome import Rewrite
 from tfrewrite.engine.reading import trace
 from tfrewrite.engine.runtime import draws
 from tfrewrite.engine.sandbox import Arrays, Harmless, Result, draws_random_numbers, why_not_runnable
-from tfrewrite.report.notes import Caution
+from tfrewrite.report.notes import Caution, located
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.verify import bounded, coverage, samples, variations, wider
 from tfrewrite.verify.compare import Disagreement, Tolerance, is_inexact
@@ -150,6 +150,8 @@ def _wider(rewrite: Rewrite, pair: Pair, checked: Sequence[Arrays], target: Targ
         if difference.wrong and not difference.on_target and not told:
             raise Disagreement(str(difference))
     notes = [f"{branch.location}: no sample reached {branch.description}, so it is unchecked" for branch in unreached]
+    root = rewrite.isolated.site.root
+    notes += [located(note, root.origin.location) for note in target.remarks_on_rewrite(root, rewrite.graph, sample)]
     return {"differences": tuple(differences), "notes": (*notes, *comparison.unverified), "graph": pair.new}
 
 

@@ -11,6 +11,7 @@ import tensorflow as tf
 import tfrewrite
 from tfrewrite.extend import Capabilities, Sample, note
 from tfrewrite_rules._pixels import clamped, early, entries, floats, product, quotient, resize_scale, with_rank
+from tfrewrite_rules._products import exact_einsum
 from tfrewrite_rules._samples import integers, normal
 from tfrewrite_rules._shapes import dims
 from tfrewrite_rules._taps import Taps, resampled, resampled_back
@@ -97,7 +98,7 @@ def filter_via_taps(
         old = dims(images)[axis]
         dense = antialias and _is_dense(old, new, zoom, target)
         taps = early(_filter_taps, old, new, zoom, shift, kernel_type, antialias, dense)
-        images = _times(taps.weights, images, axis) if dense else resampled(images, taps, axis)
+        images = _times(taps.weights, images, axis, target) if dense else resampled(images, taps, axis)
     return images
 
 
@@ -122,7 +123,10 @@ def filter_gradient_via_taps(
         old, new = shape[axis], dims(grads)[axis]
         dense = antialias and _is_dense(old, new, zoom, target)
         taps = early(_filter_taps, old, new, zoom, shift, kernel_type, antialias, dense)
-        grads = _times(tf.transpose(taps.weights), grads, axis) if dense else resampled_back(grads, taps, old, axis)
+        if dense:
+            grads = _times(tf.transpose(taps.weights), grads, axis, target)
+        else:
+            grads = resampled_back(grads, taps, old, axis)
     return grads
 
 
@@ -143,9 +147,9 @@ def _is_dense(old: Any, new: Any, scale: Any, target: Capabilities) -> bool:
     return target.uses_xla and tf.is_tensor(scale) and not (tf.is_tensor(old) or tf.is_tensor(new))
 
 
-def _times(matrix: tf.Tensor, images: tf.Tensor, axis: int) -> tf.Tensor:
+def _times(matrix: tf.Tensor, images: tf.Tensor, axis: int, target: Capabilities) -> tf.Tensor:
     note("with a scale computed at run time, one NaN or infinite pixel makes the whole resized image NaN")
-    return tf.einsum("ij,bjwc->biwc" if axis == 1 else "ij,bhjc->bhic", matrix, images)
+    return exact_einsum("ij,bjwc->biwc" if axis == 1 else "ij,bhjc->bhic", matrix, images, target)
 
 
 def _column(count: Any) -> tf.Tensor:

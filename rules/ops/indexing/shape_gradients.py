@@ -1,15 +1,14 @@
 """The gradient ops of slicing, padding, joining and broadcasting, which a tape leaves in a training step."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 
 import tfrewrite
 from tfrewrite.extend import Node, Sample
-from tfrewrite_rules._pixels import early, entries
 from tfrewrite_rules._samples import normal
 from tfrewrite_rules._shapes import constant, dims
+from tfrewrite_rules._slices import cuts
 from tfrewrite_rules._windows import result_shape, spread
 
 _X = normal(2, 5, 6)
@@ -24,40 +23,13 @@ def slice_gradient_via_gather(
     shape: tf.Tensor, begin: tf.Tensor, end: tf.Tensor, strides: tf.Tensor, dy: tf.Tensor, *, node: Node
 ) -> tf.Tensor:
     """Puts the gradient's rows back among zeros, one axis at a time."""
-    sizes, steps = result_shape(node, shape), constant(strides, "strides").tolist()
-    begin, end = (entries(tf.cast(bound, tf.int32), len(steps)) for bound in (begin, end))
-    cuts = dict(_cuts(sizes, begin, end, steps, node.attrs))
-    dy = tf.reshape(dy, [cuts[axis][2] if axis in cuts else size for axis, size in enumerate(sizes)])
-    for axis, (first, step, _) in cuts.items():
-        dy = spread(dy, first, step, sizes[axis], axis)
+    sizes = result_shape(node, shape)
+    taken = [cut for cut in cuts(sizes, begin, end, strides, node.attrs) if cut is not None]
+    dy = tf.reshape(dy, [1 if cut.count is None else cut.count for cut in taken])
+    for axis, cut in enumerate(taken):
+        if not cut.is_whole:
+            dy = spread(dy, cut.first, cut.step, sizes[axis], axis)
     return dy
-
-
-def _cuts(
-    sizes: list[Any], begin: list[Any], end: list[Any], steps: list[int], masks: dict[str, Any]
-) -> Iterator[tuple[int, tuple[Any, int, Any]]]:
-    """For each axis that is not taken whole: the first row, the step and the number of rows."""
-
-    def marked(name: str, i: int) -> bool:
-        return bool(masks[f"{name}_mask"] >> i & 1)
-
-    def extent(size: Any, start: Any, stop: Any, step: int) -> tuple[tf.Tensor, tf.Tensor]:
-        rows = tf.range(size)[start:stop:step]
-        return tf.reduce_sum(rows[:1]), tf.shape(rows)[0]
-
-    named = sum(not marked("new_axis", i) and not marked("ellipsis", i) for i in range(len(steps)))
-    axis = 0
-    for i, step in enumerate(steps):
-        if marked("ellipsis", i):
-            axis += len(sizes) - named
-        elif not marked("new_axis", i):
-            start, stop = None if marked("begin", i) else begin[i], None if marked("end", i) else end[i]
-            if marked("shrink_axis", i):
-                yield axis, (begin[i] % sizes[axis], 1, 1)
-            elif start is not None or stop is not None or step != 1:
-                first, count = early(extent, sizes[axis], start, stop, step)
-                yield axis, (first, step, count)
-            axis += 1
 
 
 @tfrewrite.rule("MirrorPadGrad", samples=_samples(lambda x: tf.pad(x, [[0, 0], [2, 1], [0, 3]], "REFLECT")))

@@ -16,7 +16,12 @@ from tfrewrite_rules._shapes import dims
 _TALL, _RHS = normal(2, 5, 3), normal(2, 5, 2, seed=1)
 
 
-@tfrewrite.rule("Cholesky", samples=[Sample(tf.linalg.cholesky, _TALL.transpose(0, 2, 1) @ _TALL, targets="tflite")])
+@tfrewrite.rule(
+    "Cholesky",
+    # Where the op fails, it leaves whatever the memory held above the diagonal.
+    canonical=lambda factor: tf.linalg.band_part(factor, -1, 0),
+    samples=[Sample(tf.linalg.cholesky, _TALL.transpose(0, 2, 1) @ _TALL, targets="tflite")],
+)
 def cholesky_via_elimination(x: tf.Tensor, *, node: Node) -> mx.Tensors:
     """Symmetric elimination in a loop; NaN for a matrix that is not positive definite."""
     return mx.with_own_gradient(node, [x], lambda x: [mx.unstacked(_cholesky(mx.stacked(x)), x)])

@@ -1,5 +1,6 @@
 """Running products and sums along an axis."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -8,7 +9,7 @@ import tensorflow as tf
 
 import tfrewrite
 from tfrewrite.extend import Sample
-from tfrewrite_rules._samples import normal
+from tfrewrite_rules._samples import normal, on_picked_rows
 from tfrewrite_rules._shapes import constant, dims
 from tfrewrite_rules.ops._loops import scanned
 from tfrewrite_rules.ops.math._elementary import log, log1p_of_exp
@@ -25,9 +26,23 @@ def _along(scan: Function, identity: Function, x: tf.Tensor, axis: int, exclusiv
     x = tf.reshape(x, [product(sizes[:axis]), sizes[axis], product(sizes[axis + 1 :])])
     x = tf.reverse(x, [1]) if reverse else x
     if exclusive:
-        x = tf.slice(tf.concat([identity(x[:, :1]), x], 1), [0, 0, 0], dims(x))
+        places = tf.range(sizes[axis])
+        x = tf.where(tf.reshape(places > 0, [1, -1, 1]), tf.gather(x, tf.maximum(places - 1, 0), axis=1), identity(x))
     x = scan(x)
     return tf.reshape(tf.reverse(x, [1]) if reverse else x, sizes)
+
+
+@tfrewrite.rule("Cumsum", targets="xla", samples=on_picked_rows(lambda x: tf.cumsum(x, exclusive=True, reverse=True)))
+def cumsum_via_doubling(x: tf.Tensor, axis: tf.Tensor, *, exclusive: bool, reverse: bool) -> tf.Tensor:
+    """Adds ever more distant neighbours, in log n steps."""
+    along = int(constant(axis, "axis"))
+    summed = functools.partial(_along, functools.partial(scanned, tf.add), tf.zeros_like)
+
+    @tf.custom_gradient
+    def running(x: tf.Tensor) -> tuple[tf.Tensor, Function]:
+        return summed(x, along, exclusive, reverse), lambda dy: summed(dy, along, exclusive, not reverse)
+
+    return running(x)
 
 
 def _times_power_of_two(x: tf.Tensor, exponent: tf.Tensor) -> tf.Tensor:

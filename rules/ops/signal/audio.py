@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Sample
+from tfrewrite.extend import Capabilities, Sample
+from tfrewrite_rules._products import exact_einsum
 from tfrewrite_rules._samples import normal, uniform
 from tfrewrite_rules._shapes import dims
 
@@ -47,6 +48,7 @@ def mfcc_via_matrices(
     lower_frequency_limit: float,
     filterbank_channel_count: int,
     dct_coefficient_count: int,
+    target: Capabilities,
 ) -> tf.Tensor:
     """A product with triangular mel filters, a logarithm, and a product with cosines."""
     *batch, bins = dims(spectrogram)
@@ -57,8 +59,8 @@ def mfcc_via_matrices(
     centres = (700 + lower) * np.exp(spacing * np.arange(1, channels + 1))
     triangles = tf.nn.relu(1 - tf.abs(tf.math.log((700 + hertz) / centres.astype(np.float32))) / float(spacing))
     filters = triangles * tf.cast((hertz - 0.5 * step > lower) & (hertz <= upper), tf.float32)
-    energies = tf.matmul(tf.sqrt(tf.reshape(spectrogram, [-1, bins])), filters)
+    energies = exact_einsum("ij,jk->ik", tf.sqrt(tf.reshape(spectrogram, [-1, bins])), filters, target)
     phases = np.pi / channels * np.outer(np.arange(channels) + 0.5, np.arange(dct_coefficient_count))
     cosines = (np.sqrt(2 / channels) * np.cos(phases)).astype(np.float32)
-    coefficients = tf.matmul(tf.math.log(tf.maximum(energies, _LOG_FLOOR)), cosines)
+    coefficients = exact_einsum("ij,jk->ik", tf.math.log(tf.maximum(energies, _LOG_FLOOR)), cosines, target)
     return tf.reshape(coefficients, [*batch, dct_coefficient_count])

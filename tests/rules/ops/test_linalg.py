@@ -101,7 +101,8 @@ def test_cholesky_is_stable_and_gives_nan_as_tensorflow_does():
     factor = run(a + np.triu(a, 1))[0].astype("d")
     assert_small(factor @ transposed(factor) - a, size(a))
     mixed = np.float32([[[1, 2], [2, 1]], [[4, 0], [2, 2]], [[0, 0], [0, 1]]])
-    assert_close(run(mixed), L.cholesky(mixed))
+    # Where TensorFlow's kernel fails, it leaves whatever the memory held above the diagonal.
+    assert_close(run(mixed), np.tril(L.cholesky(mixed)))
 
 
 def test_qr_has_tensorflows_signs():

@@ -30,12 +30,12 @@ _MULTIPLIERS = (741_103_597, 887_987_685)
 _FIRST_OP_SEED = 1 << 30
 _BASE_KEY = "_tfrewrite_key"
 
+_PHILOX = 1
+
 _raw = tf.raw_ops
 _STATELESS: dict[str, Callable[..., tf.Tensor]] = {
-    "RandomUniform": lambda key, attrs, shape: _raw.StatelessRandomUniform(shape=shape, seed=key, dtype=attrs["dtype"]),
-    "RandomStandardNormal": lambda key, attrs, shape: _raw.StatelessRandomNormal(
-        shape=shape, seed=key, dtype=attrs["dtype"]
-    ),
+    "RandomUniform": lambda key, attrs, shape: _drawn("StatelessRandomUniform", key, shape, attrs["dtype"]),
+    "RandomStandardNormal": lambda key, attrs, shape: _drawn("StatelessRandomNormal", key, shape, attrs["dtype"]),
     "TruncatedNormal": lambda key, attrs, shape: _raw.StatelessTruncatedNormal(
         shape=shape, seed=key, dtype=attrs["dtype"]
     ),
@@ -120,6 +120,14 @@ def stateless(node: Node, inputs: Sequence[tf.Tensor], attrs: Mapping[str, Any])
     if node.raw_attrs["seed"].i != _KEYED or node.type not in _STATELESS or call_time.is_exported():
         return None
     return [_STATELESS[node.type](_site_key(), attrs, *inputs)]
+
+
+def _drawn(op: str, key: tf.Tensor, shape: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """Only the op's second version takes the size of a padded batch."""
+    if tf.get_static_value(shape) is not None:
+        return getattr(_raw, op)(shape=shape, seed=key, dtype=dtype)
+    key, counter = _raw.StatelessRandomGetKeyCounter(seed=key)
+    return getattr(_raw, f"{op}V2")(shape=shape, key=key, counter=counter, alg=_PHILOX, dtype=dtype)
 
 
 def own_seeds(node: Node) -> dict[str, int]:

@@ -20,7 +20,7 @@ from tfrewrite.engine.outcome import Outcome
 from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
 from tfrewrite.report.notes import Caution
 from tfrewrite.subjects.arguments import Arguments, leaf_names
-from tfrewrite.subjects.keras import host_metrics, saving
+from tfrewrite.subjects.keras import host_metrics, saving, shares
 from tfrewrite.subjects.keras import inputs as keras_inputs
 from tfrewrite.subjects.keras import training as keras_training
 from tfrewrite.subjects.keras.inputs import Inputs
@@ -181,6 +181,8 @@ class _Twin:
             self._compile()
         if isinstance(self.layer, self.keras.Model):
             host_metrics.switch(self.layer, self._plan.host_metrics and not self._plan.uncompiled)
+            if self.session.target.capabilities.pads_batches:
+                shares.skip_empty(self.layer)
             if self._cuts_steps:
                 self._cut_steps()
         self._twins.link()

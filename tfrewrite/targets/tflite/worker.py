@@ -5,9 +5,6 @@ It is run as a script, and so imports nothing of tfrewrite: that would load Tens
 
 from __future__ import annotations
 
-import os
-import pickle
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,29 +38,8 @@ def invoke(interpreter: Any, sample: Sequence[np.ndarray]) -> list[np.ndarray]:
     ]
 
 
-def _serve() -> None:
-    """Each request is a model, or None for the last one, and a sample. Each answer is outputs, or an error's text."""
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # Kernels print.
-    if sys.platform != "win32":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    interpreter, content = interpreter_class(), None
-    answer: list[np.ndarray] | str = "ready"
-    while True:
-        pickle.dump(answer, answers)
-        answers.flush()
-        try:
-            model, sample = pickle.load(sys.stdin.buffer)
-        except EOFError:
-            return
-        content = model or content
-        try:
-            answer = invoke(interpreter(model_content=content), sample)
-        except (RuntimeError, ValueError, MemoryError) as error:
-            answer = str(error) or type(error).__name__
-
-
-if __name__ == "__main__":
-    _serve()
+def answer(content: bytes, sample: Sequence[np.ndarray]) -> list[np.ndarray] | str:
+    try:
+        return invoke(interpreter_class()(model_content=content), sample)
+    except (RuntimeError, ValueError, MemoryError) as error:
+        return str(error) or type(error).__name__

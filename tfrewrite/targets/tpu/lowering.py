@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,25 +16,30 @@ from tfrewrite.targets.xla.target import compiler_error
 
 def for_cpu(graph: Graph, sample: Arrays, stage: str) -> Any:
     with on_cpu():
-        return _lowered(Sandbox(graph).function(jit_compile=True), _tensors(graph, sample), stage=stage)
+        return _lowered(Sandbox(graph).function(jit_compile=True), as_tensors(graph, sample), stage=stage)
 
 
 def for_tpu(graph: Graph, sample: Arrays, stage: str) -> Any:
-    """With no TPU here TensorFlow can't lower a variable, so each becomes an argument, and each write a result."""
-    variables = {value: handle for value, handle in graph.captures if _tf.variable_dtype(handle) is not None}
-
-    def function(arguments: list[tf.Tensor], values: list[tf.Tensor]) -> list[tf.Tensor]:
-        replay = _WithoutVariables()
-        outputs = replay.run(graph, arguments, dict(zip(map(id, variables.values()), values)))
-        return outputs + replay.written
-
     with on_cpu():
-        arguments = [_tensors(graph, sample), [read_variable(handle) for handle in variables.values()]]
-        compiled = tf.function(function, autograph=False, jit_compile=True)
-        return _lowered(compiled, arguments, stage=stage, platform_name="TPU")
+        compiled = tf.function(functools.partial(without_variables, graph), autograph=False, jit_compile=True)
+        return _lowered(compiled, [as_tensors(graph, sample), variable_values(graph)], stage=stage, platform_name="TPU")
 
 
-def _tensors(graph: Graph, sample: Arrays) -> list[tf.Tensor]:
+def without_variables(graph: Graph, arguments: list[tf.Tensor], values: list[tf.Tensor]) -> list[tf.Tensor]:
+    """With no TPU here TensorFlow can't lower a variable, so each becomes an argument, and each write a result."""
+    replay = _WithoutVariables()
+    return replay.run(graph, arguments, dict(zip(map(id, _variables(graph)), values))) + replay.written
+
+
+def variable_values(graph: Graph) -> list[tf.Tensor]:
+    return list(map(read_variable, _variables(graph)))
+
+
+def _variables(graph: Graph) -> list[tf.Tensor]:
+    return [handle for _, handle in graph.captures if _tf.variable_dtype(handle) is not None]
+
+
+def as_tensors(graph: Graph, sample: Arrays) -> list[tf.Tensor]:
     return [tf.constant(x, value.dtype) for x, value in zip(sample, graph.inputs)]
 
 

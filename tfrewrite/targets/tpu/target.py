@@ -16,8 +16,11 @@ from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Arrays, Result, Runner, Sandbox
-from tfrewrite.targets.tpu import lowering
+from tfrewrite.targets.host import CALLBACKS
+from tfrewrite.targets.tpu import batches, lowering, products
 from tfrewrite.targets.tpu.compiler import Compiler
+from tfrewrite.targets.xla import padding
+from tfrewrite.targets.xla.constants import Constants
 from tfrewrite.targets.xla.kernels import Kernels, missing_kernel
 from tfrewrite.targets.xla.target import Xla, compiler_error, registered_kernels
 
@@ -29,7 +32,7 @@ _MISSING_ON_OLDER_RUNTIMES = ("ResizeNearestNeighbor", "ResizeNearestNeighborGra
 class Tpu(Xla):
     """A TPU program is compiled by XLA, so where XLA runs on the CPU it checks the numbers."""
 
-    capabilities = Capabilities("tpu", uses_xla=True, dynamic_shapes=False)
+    capabilities = Capabilities("tpu", uses_xla=True, dynamic_shapes=False, pads_batches=True, exact_products=False)
     families = ("xla",)
     # A TPUStrategy compiles the step itself.
     compiles_models = False
@@ -65,14 +68,25 @@ class Tpu(Xla):
             return "the host can take over only an op that has no TPU kernel, and whose values are arrays"
         return None
 
+    def survey(self, graph: Graph) -> dict[Node, Rejection]:
+        found = super().survey(graph)
+        if all(value.shape.is_fully_defined() for value in graph.inputs):
+            return found
+        return padding.rejections(graph, Constants(graph, pads_inputs=True), only_in_rewrites=True) | found
+
     def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
-        notes = super().remarks(graph, samples, name)
+        notes = super().remarks(graph, samples, name) + batches.cautions(graph)
         if self._compiler is None:
             return notes
         lower = lowering.for_tpu if has_lowering() else lowering.for_cpu
         estimate = self._compiler.estimate(lower(graph, samples[0], "stablehlo"))
         shapes = ", ".join(str(np.shape(x)) for x in samples[0])
         return [*notes, f"{name}{shapes and f', on inputs of shape {shapes},'} {estimate}"]
+
+    def remarks_on_rewrite(self, replaced: Node, graph: Graph, sample: Arrays) -> list[str]:
+        notes = [] if products.is_product(replaced) else products.notes(graph, sample)
+        # What XLA makes of padding is known op by op, but a translation may combine the ops in any way.
+        return notes + (batches.trial(graph, sample, only_lower=has_lowering()) if replaced.type in CALLBACKS else [])
 
     def runner(self, graph: Graph) -> Runner | None:
         if not has_lowering():

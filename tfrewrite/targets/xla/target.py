@@ -17,7 +17,7 @@ from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Arrays, Result, Runner, Sandbox, on_cpu
 from tfrewrite.report.errors import gist
 from tfrewrite.targets.base import Target, TargetError
-from tfrewrite.targets.xla import constants, variables
+from tfrewrite.targets.xla import constants, padding, residuals, variables
 from tfrewrite.targets.xla.faults import known_fault
 from tfrewrite.targets.xla.kernels import Kernels, missing_kernel
 
@@ -51,7 +51,9 @@ class Xla(Target):
             ):
                 del found[node]
         found = {node: _with_remedy_for_strings(node, rejection) for node, rejection in found.items()}
-        return {**constants.Constants(graph).rejections(), **variables.rejections(graph), **found}
+        sizes = constants.Constants(graph)
+        judged = padding.rejections(graph, sizes) | sizes.rejections()
+        return judged | variables.rejections(graph) | residuals.rejections(graph) | found
 
     def rejects_signature(self, graph: Graph) -> dict[str, Rejection]:
         strings = [i for i, value in enumerate(graph.inputs) if value.dtype == tf.string]
