@@ -159,6 +159,12 @@ class FixedFunction:
         args, kwargs = arguments.filled(tensors)
         return self._call(*args, **kwargs)
 
+    def _stays_compiled(self) -> bool:
+        """Whether the result is one XLA program whatever is found in it, which a tape may then be put around."""
+        session = self._session
+        whole = session.options.strict and not session.options.fallback
+        return whole and session.target.capabilities.uses_xla and session.trains()
+
     def _mend(self, arguments: Arguments, examples: Sequence[Any], *, wrap_errors: bool) -> tuple[Program, Graph]:
         flat = lambda *tensors: self._flat(arguments, *tensors)
         samples = as_samples(examples, arguments.specs)
@@ -174,7 +180,7 @@ class FixedFunction:
             raise Error(
                 f"{self._source.name} can't be traced with these inputs: {gist(failed.error)}"
             ) from failed.error
-        if self._source.jit_compile and self._session.target.capabilities.uses_xla:
+        if self._source.jit_compile and self._stays_compiled():
             graph = as_compiled_call(graph)
         program = Program(graph, samples, name=self._source.name)
         if distributed.is_loop(graph, self._session):
