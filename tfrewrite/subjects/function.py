@@ -180,10 +180,11 @@ class FixedFunction:
             raise Error(
                 f"{self._source.name} can't be traced with these inputs: {gist(failed.error)}"
             ) from failed.error
-        if self._source.jit_compile and self._stays_compiled():
+        is_loop = distributed.is_loop(graph, self._session)
+        if self._source.jit_compile and not (is_loop or is_step) and self._stays_compiled():
             graph = as_compiled_call(graph)
         program = Program(graph, samples, name=self._source.name)
-        if distributed.is_loop(graph, self._session):
+        if is_loop:
             loop = distributed.mend_loop(program, self._session)
             if not is_step:
                 self._graphs[arguments.key] = loop, arguments
