@@ -25,14 +25,14 @@ PUBLIC = {
     "tfrewrite.testing": "check_rule check_sample",
 }
 PARAMETERS = {
-    "fix": "subject target inputs training strict verify rtol atol rules disable fallback",
+    "fix": "subject target inputs training strict verify rtol atol rules disable fallback cache",
     "check": "subject target inputs tpu_generation",
     "to_tflite": "subject inputs target options",
     "split": "subject target inputs options",
     "freeze": "source folder steps overwrite",
     "compatible": "function converter_target_spec target converter_allow_custom_ops raise_exception fix",
     "rule": "op pattern samples targets canonical companions",
-    "translates": "calls samples masked numpy view in_place padded",
+    "translates": "calls samples masked numpy view in_place padded instances",
 }
 
 

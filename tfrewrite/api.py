@@ -38,6 +38,7 @@ def fix(
     rules: Iterable[Any] = (),
     disable: Iterable[str] = (),
     fallback: str | None = None,
+    cache: str | os.PathLike[str] | None = None,
 ) -> Any:
     """Returns a thing of the same kind as `subject` that runs on `target`. The subject is never changed.
 
@@ -54,6 +55,7 @@ def fix(
         rules: Rules and translations to try before the installed ones.
         disable: Names of rules not to use.
         fallback: "host" leaves on the host what no rule mends, and compiles the rest.
+        cache: For data, a folder. What has no translation and draws nothing is run once for each element, and stored.
 
     Raises:
         UnsupportedError: Something can't run on the target, and no rule mends it.
@@ -63,7 +65,9 @@ def fix(
     Warns:
         RewriteWarning: The result is not verified, or its meaning has changed in a way that can matter.
     """
-    fixed = _fixed(subject, target, inputs, Options(training, strict, verify, rtol, atol, fallback), rules, disable)
+    folder = None if cache is None else validation.folder(cache, "cache")
+    options = Options(training, strict, verify, rtol, atol, fallback, folder)
+    fixed = _fixed(subject, target, inputs, options, rules, disable)
     session_of(fixed).warn()
     return fixed
 
@@ -194,4 +198,7 @@ def _begin(
     if isinstance(subject, str | os.PathLike):
         subject = models.load(subject, compiled=target.trains)
     # Whatever the target, its input pipeline runs on a CPU beside it.
-    return subject, Session(Host(target.name) if subjects.is_data(subject, registry) else target, registry, options)
+    is_data = subjects.is_data(subject, registry)
+    if options.cache is not None and not is_data:
+        raise Error("`cache` is for a dataset, a Sequence or a generator.")
+    return subject, Session(Host(target.name) if is_data else target, registry, options)

@@ -37,15 +37,15 @@ def fallback(value: Any) -> str | None:
     raise Error(f'`fallback` must be "host" or None, not {value!r}.')
 
 
-def folder(value: Any) -> str:
+def folder(value: Any, name: str = "folder") -> str:
     """An absolute path, or the address of a folder on another file system."""
     if not isinstance(value, str | os.PathLike):
-        raise Error(f"`folder` must be a path, not a {type(value).__name__}.")
+        raise Error(f"`{name}` must be a path, not a {type(value).__name__}.")
     path = os.fsdecode(value)
     if "://" in path:
         return path
     if not path:
-        raise Error("`folder` is an empty path.")
+        raise Error(f"`{name}` is an empty path.")
     if path.encode(errors="replace").decode() != path:
         raise Error(f"{path!r}: TensorFlow can't use a path that is not UTF-8.")
     if paths.is_there(Path(path)) and not os.path.isdir(path):

@@ -23,6 +23,7 @@ from tfrewrite.verify.rewrites import Measurement
 
 WHOLE = "(whole function)"
 _WIDER_TOLERANCE = "pass a wider rtol= or atol= if this difference is acceptable"
+_HARMLESS = ", which does no harm where the pipeline runs in this process, as on a TPU's own machine"
 _GRAVITY = {FIXED: 0, ON_HOST: 1, UNSUPPORTED: 2}
 
 
@@ -127,6 +128,7 @@ class Ledger:
         obstacle = None if is_metric and self._target.trains else self._target.why_not_on_host(node)
         if obstacle is None and not self._has_fallback:
             remedy = f'{remedy}{remedy and "; or "}pass fallback="host" to leave it on the host'
+            remedy += _HARMLESS if self._target.capabilities.is_host else ""
         elif obstacle is not None and self._has_fallback:
             remedy = f"{remedy}{remedy and '; '}it can't stay on the host, because {obstacle}"
         before = listing([node]) if node else ""

@@ -19,6 +19,7 @@ class Options:
     rtol: float | None = None
     atol: float | None = None
     fallback: str | None = None
+    cache: str | None = None
 
 
 @dataclass(eq=False)

@@ -249,6 +249,7 @@ class Session:
     def include(self, other: Session) -> None:
         """Takes over the findings of a session for one piece of the subject."""
         self._ledger.absorb(other._ledger)
+        self.setbacks += len(other.left_undone())
 
     # What the user is told
 

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import os
 import re
+import sys
 import sysconfig
 from collections.abc import Iterator
 from typing import Any
@@ -22,6 +23,12 @@ _FRAMEWORKS = re.compile(
 )
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
 _STANDARD_LIBRARY = sysconfig.get_paths()["stdlib"]
+
+
+def is_users_file(path: str) -> bool:
+    """As against a file of Python, of an installed library or of tfrewrite."""
+    rules = getattr(sys.modules.get("tfrewrite_rules"), "__path__", ())
+    return not (_INSTALLED.search(path) or path.startswith((_STANDARD_LIBRARY, _PACKAGE, "<frozen", *rules)))
 
 
 class Origin:

@@ -63,6 +63,7 @@ class Translation(Definition):
     view: str | Function | None = None
     in_place: bool = False
     padded: Function | None = None
+    instances: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +142,7 @@ def translates(
     view: str | Function | None = None,
     in_place: bool = False,
     padded: Function | None = None,
+    instances: bool = False,
 ) -> Callable[[Function], Translation]:
     """Makes a TensorFlow function the in-graph form of Python library calls, given by their dotted names.
 
@@ -151,12 +153,15 @@ def translates(
     of that argument: "same", "reshaped", "strided", "parts" or "unknown"; or it is a function
     `(rank, contiguous, *other_arguments)` that gives one of those, or None for a copy. `padded(call, *arguments)` is
     the form for `Padded` arrays, where `call` makes the library's call on whole tensors.
+
+    With `instances`, the names are of classes. The function is given an object of one that the callback reads, and
+    returns a `functools.partial` of NumPy code that makes what stands in for it.
     """
     if not calls or not all(isinstance(call, str) and "." in call for call in calls):
         raise Error('A translation needs the dotted name of a call: @tfrewrite.translates("scipy.special.expit").')
     if not callable(view) and view not in (None, *VIEWS):
         raise Error(f"`view` must be a function or one of {', '.join(map(repr, VIEWS))}, not {view!r}.")
-    return lambda function: Translation(function, samples, (), calls, masked, numpy, view, in_place, padded)
+    return lambda function: Translation(function, samples, (), calls, masked, numpy, view, in_place, padded, instances)
 
 
 def pipeline(accepts: Callable[[Any], bool], *, samples: Sequence[Any] = ()) -> Callable[[Function], Pipeline]:

@@ -81,7 +81,7 @@ def translate(
         if not paths:
             error = raised[0].value
             what = f"{type(error).__name__}: {error}"
-            raise InvalidInputs(f"with inputs of these shapes and dtypes it always raises {what}")
+            raise InvalidInputs(f"with inputs of these shapes and dtypes, its translation gets no further than {what}")
         value = join(paths)
         failed = [all_of(path.facts) for path in raised]
         failed += [] if state.failed.get() is False else [asarray(data_of(state.failed.get()))]

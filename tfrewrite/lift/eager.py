@@ -135,7 +135,7 @@ class EagerCall:
         handles = [replicated.get(id(handle), handle) for handle in self._traced_handles]
         inputs = [*self._tensors, *map(read_variable, handles)]
         dtypes = [value.dtype for value in self._graph.outputs]
-        outputs = _with_source_location(self._code)(tf.py_function, self, inputs, dtypes) or []
+        outputs = with_source_location(self._code)(tf.py_function, self, inputs, dtypes) or []
         for output, value in zip(outputs, self._graph.outputs):
             output.set_shape(value.shape)
         result, written = self._graph.pack(outputs)
@@ -218,7 +218,7 @@ def _like(model: Any, result: Any) -> list[tf.Tensor]:
     return [leaf for key in keys for leaf in _like(model[key], result[key])]
 
 
-def _with_source_location(code: CodeType) -> Callable[..., Any]:
+def with_source_location(code: CodeType) -> Callable[..., Any]:
     """Calls from a made-up frame, so that the op records the user's file and line."""
     caller = lambda function, *args: function(*args)
     return FunctionType(caller.__code__.replace(co_filename=code.co_filename, co_firstlineno=code.co_firstlineno), {})

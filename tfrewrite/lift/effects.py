@@ -21,8 +21,9 @@ _PURE = (
     "builtins.complex builtins.ord builtins.chr builtins.repr builtins.format builtins.issubclass builtins.bin "
     "str bytes"
 ).split()
+USES_FILES = "reads or writes files"
 _EFFECTS = {
-    "reads or writes files": (
+    USES_FILES: (
         "io _io os posix posixpath genericpath pathlib shutil glob pickle _pickle json csv h5py tempfile sqlite3 "
         "builtins.open builtins.input numpy.load numpy.save numpy.savez numpy.savez_compressed numpy.savetxt "
         "numpy.loadtxt numpy.genfromtxt numpy.fromfile numpy.fromregex numpy.memmap numpy.ndarray.tofile "

@@ -26,6 +26,8 @@ class Evidence:
 
     #: The arguments that the callback with this token gets from the pipeline's first elements.
     examples: Callable[[str], Examples]
+    #: Whether a call that has no translation may stay a call, because its results will be cached.
+    defers: bool = False
     #: By how many levels of 255 the pixels may differ, and why.
     inexact: dict[str, int] = field(default_factory=dict)
     #: The same for each output of a callback, by its token.
@@ -77,11 +79,22 @@ def translated(graph: Graph) -> None:
 
 def example_values(tensor: tf.Tensor) -> list[Any]:
     """The tensor's value for each example that gives one. It is a guess at the others: `assert_on_host` it."""
+    return [value for (value,) in example_rows([tensor])]
+
+
+def example_rows(tensors: Sequence[tf.Tensor]) -> list[tuple[Any, ...]]:
+    """The values of several tensors, for each example that gives them all."""
     evidence = _evidence.get()
     if evidence is None:
         return []
     given = [dict(zip(map(id, evidence.arguments), example)) for example in evidence.examples(evidence.token)]
-    return [value for value in _evaluated(tensor, given) if value is not None]
+    rows = zip(*(_evaluated(tensor, given) for tensor in tensors))
+    return [row for row in rows if all(value is not None for value in row)]
+
+
+def defers() -> bool:
+    evidence = _evidence.get()
+    return evidence is not None and evidence.defers
 
 
 def assert_on_host(condition: Any, value: Any, message: Any) -> Any:

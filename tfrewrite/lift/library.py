@@ -36,6 +36,8 @@ class Library:
         """The `others` are not tried. What they declare of their calls is true all the same."""
         self._enabled = set(translations)
         self._names = [(name, each) for each in dict.fromkeys([*translations, *others]) for name in each.calls]
+        self._of_instances = [(name, each) for name, each in self._names if each.instances and each in self._enabled]
+        self._names = [(name, each) for name, each in self._names if not each.instances]
         self._modules = 0
         self._functions: dict[Any, list[Translation]] = {}
         self._methods: dict[int, list[tuple[type, Translation]]] = {}
@@ -52,6 +54,9 @@ class Library:
         declared = lambda fact: next(filter(None, (getattr(each, fact) for each in direct + inherited)), None)
         in_place = bool(declared("in_place")) or method is np.ufunc.at
         return Known(own or others, () if own else (owner,), declared("view"), in_place, declared("padded"))
+
+    def for_instances(self, kind: type) -> list[Translation]:
+        return [each for name, each in self._of_instances if _resolved(name)[1] is kind]
 
     def _resolve(self) -> None:
         self._modules = len(sys.modules)

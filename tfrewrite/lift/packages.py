@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-import os
 import sys
-import sysconfig
 from types import FunctionType
 from typing import Any
 
-_STANDARD_LIBRARY = sysconfig.get_paths()["stdlib"]
+from tfrewrite.engine.origin import is_users_file
 
 
 def is_installed(file: str | None) -> bool:
     """Whether a file belongs to a library, and not to the user."""
-    if file is None or file.startswith("<frozen"):
-        return True
-    return file.startswith(_STANDARD_LIBRARY) or any(f"{os.sep}{s}-packages{os.sep}" in file for s in ("site", "dist"))
+    return file is None or not is_users_file(file)
+
+
+def is_from_library(function: Any) -> bool:
+    """Whether it is a function, a class or a callable object of another package than the user's and ours."""
+    plain = getattr(function, "__func__", function)
+    name = str(getattr(plain, "__module__", None) or type(getattr(plain, "__self__", plain)).__module__)
+    if name.startswith("tfrewrite") or name in ("functools", "__main__") or name not in sys.modules:
+        return False
+    return is_installed(getattr(sys.modules[name], "__file__", None))
 
 
 def package_of(value: Any) -> str:

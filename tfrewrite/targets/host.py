@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.dependence import dependents
@@ -16,13 +16,28 @@ NO_PYTHON = "a remote worker can't call back into Python"
 FREEZE = "write its batches to files once with tfrewrite.freeze(source, folder), which freezes random augmentation"
 
 
+def remedy_for_python(has_cache: bool) -> str:
+    cache = "pass cache=folder to run what has no translation once for each element, and store it; or "
+    return f"{'' if has_cache else cache}write it with TensorFlow ops; or {FREEZE}"
+
+
 class Host(Target):
     """Rules know it as "host". A report calls it by the name of the target that it feeds."""
 
     capabilities = Capabilities("host", is_host=True)
 
-    def __init__(self, name: str = "host", levels: Mapping[str, Sequence[int]] | None = None) -> None:
-        """`levels` has those of each callback's outputs, by its token. Translations add to it as they run."""
+    def __init__(
+        self,
+        name: str = "host",
+        levels: Mapping[str, Sequence[int]] | None = None,
+        is_stored: Callable[[Node], bool] = lambda node: False,
+        has_cache: bool = False,
+    ) -> None:
+        """`levels` has those of each callback's outputs, by its token. Translations add to it as they run.
+
+        A callback that `is_stored` will be replaced by a read from the cache.
+        """
+        self._is_stored, self._has_cache = is_stored, has_cache
         self._name = name
         self._levels = {} if levels is None else levels
 
@@ -48,8 +63,9 @@ class Host(Target):
         return "TensorFlow on the CPU"
 
     def rejects(self, node: Node) -> Rejection | None:
-        remedy = f"write the callback with TensorFlow ops, or {FREEZE}"
-        return Rejection(NO_PYTHON, remedy=remedy) if node.type in CALLBACKS else None
+        if node.type not in CALLBACKS or self._is_stored(node):
+            return None
+        return Rejection(NO_PYTHON, remedy=remedy_for_python(self._has_cache))
 
     def why_not_on_host(self, node: Node | None = None) -> str | None:
         return None

@@ -3,6 +3,7 @@
 import json
 import pathlib
 import shutil
+import zlib
 
 import numpy as np
 import pytest
@@ -48,9 +49,15 @@ def test_a_sequence_is_refused_with_the_way_out_and_never_read(lib):
 
 def test_without_strict_a_sequence_still_runs_in_python(lib):
     with pytest.warns(UserWarning, match="tfrewrite.freeze"):
-        fixed = tfrewrite.fix(sequence(lib), strict=False)
+        fixed = tfrewrite.fix(sequence(lib, lambda i: batch(zlib.crc32(bytes(i)), 4 if i < 2 else 1)), strict=False)
     assert not tfrewrite.explain(fixed).ok
     assert [len(labels) for _ in range(2) for _, labels in fixed] == [4, 4, 1] * 2
+
+
+def test_a_sequence_of_dicts_and_text_needs_no_freezing():
+    fixed = tfrewrite.fix(sequence(tf.keras))
+    assert tfrewrite.explain(fixed).verified
+    assert_holds_the_batches(fixed)
 
 
 def test_writes_shards_and_reads_them_back(lib, tmp_path, monkeypatch, capsys, caplog):

@@ -24,7 +24,9 @@ from tfrewrite.lift.loops.graph_loop import Liveness
 from tfrewrite.lift.model.array import Kind, kind_of
 from tfrewrite.lift.model.branching import build_ops, natively
 from tfrewrite.lift.model.operations import are_constant, call, to_python, to_tensorflow
-from tfrewrite.lift.model.state import MAX_CALL_DEPTH, Args, Kwargs, Limit, State, current
+from tfrewrite.lift.model.state import MAX_CALL_DEPTH, Args, Kwargs, Limit, PathEnded, Refusal, State, current
+from tfrewrite.lift.packages import is_from_library
+from tfrewrite.lift.pipelines import deferred, overlay
 from tfrewrite.lift.python_state.guards import Place, Reads
 from tfrewrite.lift.values import arithmetic, float_errors, outside
 from tfrewrite.lift.values.dicts import Dict
@@ -32,7 +34,7 @@ from tfrewrite.lift.values.lists import List
 from tfrewrite.lift.values.objects import Instance
 from tfrewrite.lift.values.stand_ins import returned
 from tfrewrite.lift.values.variables import call_with_variables, is_traced_as_it_is
-from tfrewrite.report.errors import Decline
+from tfrewrite.report.errors import Decline, cause_of_bug
 
 _HARMLESS_STATEFUL = "Read Random Resource Assert Multinomial Truncated If While Lookup Stateful".split()
 
@@ -43,12 +45,49 @@ class Interpreter(State):
     def __init__(self, library: Library, reads: Reads) -> None:
         super().__init__(reads)
         self.library = library
+        self._in_foreign_call = False
 
     def call_function(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
         if float_errors.only_reports(function):
             return None
         if (native := natives.find(function)) is not None:
             return native.call(args, kwargs)
+        if (form := overlay.form_of(function)) is not None:
+            return call(form, *args, **kwargs)
+        if self._in_foreign_call or self.in_library or not is_from_library(function):
+            return self._translated(function, args, kwargs)
+        return self._library_call(function, args, kwargs)
+
+    def stand_in_for(self, thing: object) -> Any:
+        for translation in self.library.for_instances(type(thing)):
+            made = translation.function(thing)
+            return call(made.func, *(outside.copied(argument, "the table") for argument in made.args))
+        return thing
+
+    def _library_call(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        """A call that the user wrote. What stops its translation deep inside the library would mean nothing to them."""
+        defers = deferred.can_defer(function)
+        if defers and deferred.is_among(*args, *kwargs.values()):
+            return deferred.recorded(function, args, kwargs)
+        by_source = not (self.library.find(function).translations or effects.is_opaque(function))
+        undo, self._in_foreign_call = self.checkpoint(), by_source
+        try:
+            return self._translated(function, args, kwargs)
+        except (Refusal, Limit):
+            raise
+        except (Decline, PathEnded) as error:
+            if isinstance(error, PathEnded) and (self.caught or not by_source) or cause_of_bug(error):
+                raise
+            undo()
+            if defers:
+                return deferred.recorded(function, args, kwargs)
+            if by_source:
+                raise Decline(effects.why_not(function)) from error
+            raise
+        finally:
+            self._in_foreign_call = False
+
+    def _translated(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
         known = self.library.find(function)
         library_call = LibraryCall(function, known, args, kwargs)
         if are_constant(*args, *kwargs.values()) and effects.is_pure(function):

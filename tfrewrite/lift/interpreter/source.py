@@ -22,12 +22,27 @@ _COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp
 def definition(code: CodeType, namespace: dict[str, Any]) -> tuple[gast.AST, str] | None:
     """The `def` or `lambda` that the user wrote for this code, and its file. None if there is no source."""
     node = _node_of(code, namespace)
+    if node is not None and not hasattr(node, "local_names"):
+        _mangle_private_names(node, code)
     original = before_autograph(code.co_filename) if "__autograph_generated_file" in code.co_filename else None
     if node is None or original is None:
         return node and (node, code.co_filename)
     # AutoGraph has also converted the functions that are defined inside the one that it was given.
     outer = _node_of(original, namespace)
     return outer and (_counterpart(node, outer, code), original.co_filename)
+
+
+def _mangle_private_names(node: gast.AST, code: CodeType) -> None:
+    """In a class, `self.__load` means `self._Class__load`. The compiled code has the full names."""
+    for inner in only(gast.Attribute, gast.walk(node)):
+        if inner.attr.startswith("__") and not inner.attr.endswith("__"):
+            inner.attr = next((name for name in _names_used(code) if name.endswith(inner.attr)), inner.attr)
+
+
+def _names_used(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in only(CodeType, code.co_consts):
+        yield from _names_used(inner)
 
 
 def text(node: gast.AST) -> str:

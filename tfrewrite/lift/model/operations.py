@@ -102,7 +102,10 @@ def binary(left: object, right: object, *, name: str) -> Any:
 
 @for_each_choice
 def unary(value: object, *, name: str) -> Any:
-    return boolean(negated(truth(value))) if name == "Not" else current().compute(name, value)
+    if name == "Not":
+        return boolean(negated(truth(value)))
+    result = of(value).operate_alone(name)
+    return current().compute(name, value) if result is NotImplemented else result
 
 
 @for_each_choice

@@ -127,6 +127,10 @@ class State(abc.ABC):
         self._steps = 0
 
     @abc.abstractmethod
+    def stand_in_for(self, thing: object) -> Any:
+        """What a translation puts in the place of an object from outside; else the object."""
+
+    @abc.abstractmethod
     def call_function(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
         """Calls a real Python callable: by its translation, by its source, or as TensorFlow code."""
 

@@ -104,6 +104,9 @@ class Value:
         """A binary operator, of whose operands it is one. `name` is that of the syntax tree's node."""
         return NotImplemented
 
+    def operate_alone(self, name: str) -> Any:
+        return NotImplemented
+
     def operate_in_place(self, name: str, other: Any) -> Any:
         return NotImplemented
 

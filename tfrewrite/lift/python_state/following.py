@@ -25,6 +25,8 @@ from tfrewrite.report.errors import Decline
 from tfrewrite.report.notes import Caution
 
 _MAX_TRANSLATIONS = 16
+#: A dataset's callback of more ops than this is translated again only a few times.
+_LARGE, _MAX_IF_LARGE = 300, 3
 _reads: contextvars.ContextVar[Reads | None] = contextvars.ContextVar("tfrewrite_reads", default=None)
 
 
@@ -41,11 +43,15 @@ def translated(translate: Callable[[], Graph], target: Capabilities) -> Graph:
     best = constant = _attempt(translate, {})
     tried: set[str] = set()
     waiting: list[dict[str, Form]] = []
-    for _ in range(0 if target.runs_files else _MAX_TRANSLATIONS):
+    is_large = target.is_host and sum(1 for _ in constant.graph.walk()) > _LARGE
+    for _ in range(0 if target.runs_files else _MAX_IF_LARGE if is_large else _MAX_TRANSLATIONS):
         # Following a value may open a branch, which reads more.
         if new := {name: form for name, form in best.reads.followable.items() if name not in tried}:
             tried.update(new)
+            # In a large reader, whole numbers are sizes and switches, and each try takes seconds.
+            new = {name: form for name, form in new.items() if not (is_large and form is Form.INT_OR_FLOAT)}
             waiting.append(dict(sorted(new.items(), key=lambda item: item[1] is Form.INT_OR_FLOAT)))
+        waiting = list(filter(None, waiting))
         if not waiting:
             break
         forms = waiting.pop()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite.lift import hosting
 from tfrewrite.lift.arrays import indexing
 from tfrewrite.lift.arrays.masked import Data, Size, asarray, rows_and_mask, static_shape, with_mask
 from tfrewrite.lift.model.array import Array, Kind, boolean, data_of, is_numeric, kind_of
@@ -335,7 +336,9 @@ def picked(values: Sequence[Any], position: tf.Tensor) -> Any:
         scalars = len(values) > _MAX_PICKED_BY_TYPE and not changes_types(values)
     texts = all(isinstance(value, str | bytes) for value in values)
     frozen = all(isinstance(value, List | Array) and value.frozen is not None for value in values)
-    if scalars or (len(values) > 8 and (texts or frozen)):
+    # A graph loop can't carry a choice between values, and a cache would store each one's call apart.
+    as_one = len(values) > 8 or hosting.defers() or tf.compat.v1.get_default_graph() is not current().graph
+    if scalars or (as_one and (texts or frozen)):
         return to_block(values).items(shared=True).at(position)
     result = values[-1]
     for i in reversed(range(len(values) - 1)):

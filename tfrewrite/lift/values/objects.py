@@ -11,7 +11,10 @@ from dataclasses import dataclass
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
+import tensorflow as tf
+
 from tfrewrite.lift import effects
+from tfrewrite.lift.model.array import integer
 from tfrewrite.lift.model.branching import natively
 from tfrewrite.lift.model.operations import (
     OPERATORS,
@@ -25,7 +28,7 @@ from tfrewrite.lift.model.operations import (
     unary,
 )
 from tfrewrite.lift.model.state import Args, Kwargs, throw
-from tfrewrite.lift.model.value import UNBOUND, Adapter, Value, handles, of
+from tfrewrite.lift.model.value import UNBOUND, Adapter, Items, Value, handles, of
 from tfrewrite.lift.packages import is_installed
 from tfrewrite.lift.python_state.guards import MISSING, Place
 from tfrewrite.lift.values import outside
@@ -107,6 +110,32 @@ class Instance(_Object, HasOperators):
     def own_attributes(self) -> Mapping[str, Any]:
         return self.attributes.get()
 
+    def inherited(self, found: Any, name: str, label: str) -> Any:
+        if found is UNBOUND and self.defines("__getattr__"):
+            return call_method(self, "__getattr__", name)
+        return super().inherited(found, name, label)
+
+    def items(self) -> Items:
+        if self.defines("__iter__"):
+            return of(call_method(self, "__iter__")).items()
+        if not self.defines("item_in_loop"):  # Ours say so where a loop takes just the items below their length.
+            return super().items()
+        count = of(call_method(self, "__len__")).folded()
+        at = lambda i: call_method(self, "item_in_loop", integer(i))
+        return Items(count if isinstance(count, int) else tf.cast(count.read(), tf.int32), at)
+
+    def as_array(self) -> Any:
+        return call_method(self, "__array__") if self.defines("__array__") else None
+
+    def as_index(self) -> Any:
+        return super().as_index() if (array := self.as_array()) is None else of(array).as_index()
+
+    def as_data(self, dtype: tf.DType | None = None) -> Any:
+        return None if (array := self.as_array()) is None else of(array).as_data(dtype)
+
+    def to_python(self, array: Callable[[Any], Any]) -> Any:
+        return self if (own := self.as_array()) is None else of(own).to_python(array)
+
     def set_attribute(self, name: str, value: object, label: str) -> None:
         self.attributes.set({**self.attributes.get(), name: value})
 
@@ -118,6 +147,10 @@ class Instance(_Object, HasOperators):
         if result is NotImplemented and name == "NotEq" and self.defines("__eq__"):
             return unary(binary(left, right, name="Eq"), name="Not")
         return result
+
+    def operate_alone(self, name: str) -> Any:
+        method = f"__{OPERATORS[name][0]}__"
+        return call_method(self, method) if self.defines(method) else NotImplemented
 
     def operate_in_place(self, name: str, other: object) -> Any:
         method = f"__i{OPERATORS[name][0]}__"

@@ -36,6 +36,8 @@ _NOTED = (*PLAIN, *SEQUENCES, set, frozenset, np.ndarray, tf.Tensor)
 def load(function: FunctionType, name: str) -> Any:
     """A name that the function doesn't bind itself."""
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+    if name in cells and str(function.__module__).startswith("tfrewrite."):
+        return copied(cells[name].cell_contents, name)
     if name in cells:
         return read(cells[name].cell_contents, Place.attribute(cells[name], "cell_contents", name))
     if name in function.__globals__:
@@ -94,7 +96,8 @@ def copied(value: object, name: str) -> Any:
 
 @functools.singledispatch
 def _copy(value: object, name: str) -> Any:
-    return value
+    found = current().stand_in_for(value)
+    return value if found is value else _kept(value, found)
 
 
 @_copy.register(np.ndarray)

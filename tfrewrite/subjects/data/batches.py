@@ -33,11 +33,11 @@ def length(source: Any) -> int | None:
 def one_pass(source: Any, limit: int | None = None) -> Iterator[Any]:
     """The batches of one epoch, each a nest of tensors. A Sequence's hooks are called as `fit` calls them."""
     if not is_keras_sequence(source):
-        yield from map(_as_batch, itertools.islice(_iterator(source), limit))
+        yield from map(as_batch, itertools.islice(_iterator(source), limit))
         return
     getattr(source, "on_epoch_begin", lambda: None)()
     for index in itertools.islice(itertools.count(), length(source) if limit is None else limit):
-        yield _as_batch(source[index])
+        yield as_batch(source[index])
     source.on_epoch_end()
 
 
@@ -48,7 +48,7 @@ def _iterator(source: Any) -> Iterator[Any]:
         raise Error(f"The {type(source).__name__} can't be read as batches: {gist(error)}") from error
 
 
-def _as_batch(batch: Any) -> Any:
+def as_batch(batch: Any) -> Any:
     while isinstance(batch, tuple) and len(batch) > 1 and batch[-1] is None:  # Keras reads it as "no weights".
         batch = batch[:-1]
     return _as_tensors(batch)

@@ -11,7 +11,7 @@ from tfrewrite.driver.session import Session
 from tfrewrite.engine.registry import Registry
 from tfrewrite.engine.sandbox import on_cpu
 from tfrewrite.report.errors import Error
-from tfrewrite.subjects.data import following, sources
+from tfrewrite.subjects.data import batches, following, sequences, sources
 from tfrewrite.subjects.data.steps import Rebuilder
 
 _ATTRIBUTES = "_tfrewrite_attributes"
@@ -30,7 +30,9 @@ def fix(subject: Any, inputs: Any, session: Session) -> tf.data.Dataset:
     conversion = session.retry_until_verified(lambda: sources.convert(subject, session))
     if conversion is None:
         return sources.with_python(subject)
-    return _with_attributes(conversion.dataset, conversion.attributes)
+    # A Keras iterator has a length, which `fit` takes for an epoch. An endless generator has none.
+    endless = conversion.endless and sequences.accepts(subject) and not batches.is_keras_sequence(subject)
+    return _with_attributes(conversion.dataset.repeat() if endless else conversion.dataset, conversion.attributes)
 
 
 def _fix_dataset(dataset: tf.data.Dataset, session: Session) -> tf.data.Dataset:

@@ -25,6 +25,7 @@ from tfrewrite.lift import hosting
 from tfrewrite.report.errors import Decline, MismatchError, UnsupportedError
 from tfrewrite.report.findings import FIXED
 from tfrewrite.subjects.data import probe
+from tfrewrite.subjects.data.cache import stage
 from tfrewrite.targets.host import CALLBACKS, FREEZE, NO_PYTHON, Host
 from tfrewrite.verify.compare import Disagreement
 from tfrewrite.verify.rewrites import Measurement
@@ -47,10 +48,32 @@ def traced(session: Session, function: Any, old_input: tf.data.Dataset, new_inpu
     return graph
 
 
-def mend_nested(session: Session, graph: Graph, examples: Sequence[Arrays], name: str) -> Graph:
-    """Also mends the datasets that the function makes, as an `interleave`'s does. Records all in the session."""
+def mend_nested(
+    session: Session, graph: Graph, examples: Sequence[Arrays], name: str, source: stage.Source | None = None
+) -> Graph:
+    """Also mends the datasets that the function makes, as an `interleave`'s does. Records all in the session.
+
+    Only with its `source` can a function's callbacks be cached.
+    """
     if _calls_python(graph):
-        graph, inner = _mend(session, graph, examples, name)
+        mend = lambda graph, defers: _mend(session, graph, examples, name, defers=defers)
+        best, inner = mend(graph, False)
+        left = inner.left_undone()
+        if left and session.options.cache is not None:
+            try:
+                if source is None:
+                    raise Decline("it is in a nested dataset")
+                best, inner = stage.stored(graph, best, source, session.options.cache, mend)
+            except Decline as declined:
+                for finding in left:
+                    session.refuse(
+                        finding.op,
+                        finding.location,
+                        f"{finding.reason}; it can't be cached, because {declined}",
+                        FREEZE,
+                    )
+                return best
+        graph = best
         session.include(inner)
     tried = set()
     while node := next((n for n in graph.walk() if n.origin not in tried and _inner_callbacks(n)), None):
@@ -93,11 +116,13 @@ def translate(session: Session, function: Callable[[np.ndarray], Any], examples:
     return Translated(translated, ops, draws_random_numbers(graph))
 
 
-def _mend(session: Session, graph: Graph, examples: Sequence[Arrays], name: str) -> tuple[Graph, Session]:
+def _mend(
+    session: Session, graph: Graph, examples: Sequence[Arrays], name: str, *, defers: bool = False
+) -> tuple[Graph, Session]:
     """The best graph to be had, and the session that made it."""
-    evidence = hosting.Evidence(functools.cache(functools.partial(_arguments_of, graph, examples)))
+    evidence = hosting.Evidence(functools.cache(functools.partial(_arguments_of, graph, examples)), defers=defers)
     inner = Session(
-        Host(levels=evidence.levels),
+        Host(levels=evidence.levels, is_stored=stage.is_deferred, has_cache=session.options.cache is not None),
         session.registry,
         dataclasses.replace(session.options, training=False, strict=True),
     )

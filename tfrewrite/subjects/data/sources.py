@@ -6,7 +6,7 @@ import functools
 import inspect
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,8 @@ from tfrewrite.extend.data import Comparison, Conversion
 from tfrewrite.report.errors import Decline, Error, gist
 from tfrewrite.report.notes import located
 from tfrewrite.subjects.data import batches as data_batches
-from tfrewrite.subjects.data import functions
-from tfrewrite.targets.host import FREEZE, NO_PYTHON
+from tfrewrite.subjects.data import functions, sequences
+from tfrewrite.targets.host import FREEZE, NO_PYTHON, remedy_for_python
 from tfrewrite.verify import compare
 from tfrewrite.verify.compare import Disagreement
 from tfrewrite.verify.rewrites import Measurement
@@ -41,7 +41,9 @@ def pipelines_for(source: Any, registry: Registry) -> list[Pipeline]:
     return [pipeline for pipeline in registry.all(Pipeline) if pipeline.accepts(source)]
 
 
-def convert(source: Any, session: Session, location: str | None = None) -> Conversion | None:
+def convert(
+    source: Any, session: Session, location: str | None = None, arguments: Sequence[Any] = ()
+) -> Conversion | None:
     """Records what it did in the session. None if nothing gave a dataset that passed its checks."""
     if isinstance(source, zip):
         return _zipped(source, session, location)
@@ -61,8 +63,15 @@ def convert(source: Any, session: Session, location: str | None = None) -> Conve
             session.record_fix("PyFunc", location, pipeline.name, NO_PYTHON, measurement)
             session.note(*(located(note, location) for note in notes))
             return conversion
+    if not failures and sequences.accepts(source):
+        try:
+            with on_cpu():
+                return sequences.convert(source, session, location, arguments)
+        except Decline as declined:
+            failures.append(str(declined))
+    remedy = remedy_for_python(session.options.cache is not None) if sequences.accepts(source) else FREEZE
     reason = "; ".join([NO_PYTHON, *(failures or ["its batches come from Python code that has no translation"])])
-    session.refuse("PyFunc", location, reason, FREEZE, mismatch=mismatch)
+    session.refuse("PyFunc", location, reason, remedy, mismatch=mismatch)
     return None
 
 

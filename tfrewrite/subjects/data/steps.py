@@ -14,6 +14,7 @@ from tfrewrite.engine.runtime import draws
 from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
 from tfrewrite.report.notes import Unverified
 from tfrewrite.subjects.data import functions, generators, probe, sources
+from tfrewrite.subjects.data.cache import elements, stage
 from tfrewrite.targets.host import NO_PYTHON
 
 Dataset: TypeAlias = tf.data.Dataset
@@ -59,7 +60,8 @@ class Rebuilder:
         (function,) = internals.functions(dataset)
         graph = functions.traced(self._session, function, internals.inputs(dataset)[0], source)
         examples = probe.examples(source)
-        graph = functions.mend_nested(self._session, graph, examples, f"the function of {_label(dataset)}")
+        given = stage.Source(lambda: elements.of(source), parallel=internals.kind(dataset).startswith("Parallel"))
+        graph = functions.mend_nested(self._session, graph, examples, f"the function of {_label(dataset)}", given)
         if not draws.has_introduced_ops(graph):
             return internals.rebuild(dataset, [source], lambda *flat: Replay().run(graph, flat))
 
@@ -81,7 +83,7 @@ class Rebuilder:
                 source = generators.source_behind(function, arguments, known)
         except ForeignError as failed:
             raise Error(f"The callable given to Dataset.from_generator fails: {gist(failed.error)}") from failed.error
-        conversion = sources.convert(source, session)
+        conversion = sources.convert(source, session, arguments=arguments if source is function else ())
         if conversion is None:
             return dataset
         self.attributes.append(dict(conversion.attributes))

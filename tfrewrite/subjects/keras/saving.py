@@ -61,8 +61,9 @@ def mark(
         "inputs": None if call is None else described(call.filled(call.inputs)),
         **dataclasses.asdict(session.options),
     }
-    if fix["fallback"] is None:
-        del fix["fallback"]  # So that earlier releases can open the file too.
+    for name in ("fallback", "cache"):
+        if fix[name] is None:
+            del fix[name]  # So that earlier releases can open the file too.
     stacks = tuple(layer for layer in layers_of(twin) if isinstance(layer, keras.Sequential))
     vars(twin)[_HISTORY] = History(
         (*(earlier.fixes if earlier else ()), fix), recompile, compile_record(_original(twin)), session, stacks

@@ -1,0 +1,1 @@
+"""What the translator adds for input pipelines: Sequences, and calls whose results are cached."""

@@ -1,0 +1,1 @@
+"""`cache=folder`: runs a callback that has no translation once for each element, and stores what it gives."""
