@@ -19,7 +19,7 @@ from tfrewrite.lift.context import allowing_dynamic_shapes, dynamic_shapes, host
 from tfrewrite.lift.interpreter.interpreter import Interpreter
 from tfrewrite.lift.library import Library
 from tfrewrite.lift.model.array import Array, Kind, data_of, kind_of
-from tfrewrite.lift.model.branching import join, paths_through
+from tfrewrite.lift.model.branching import join, paths_through, raise_where
 from tfrewrite.lift.model.operations import call, describe, entries_of, to_python
 from tfrewrite.lift.model.state import Args, InvalidInputs, Kwargs, all_of, current
 from tfrewrite.lift.model.value import Choice, Items, Variable, of, rebuilt
@@ -83,10 +83,10 @@ def translate(
             what = f"{type(error).__name__}: {error}"
             raise InvalidInputs(f"with inputs of these shapes and dtypes, its translation gets no further than {what}")
         value = join(paths)
+        state.facts = ()
+        result = _result(value) if dtypes is None else _outputs(_without_none(value) if dtypes else value, dtypes)
         failed = [all_of(path.facts) for path in raised]
         failed += [] if state.failed.get() is False else [asarray(data_of(state.failed.get()))]
-        state.facts = ()
-        result = _result(value) if dtypes is None else _outputs(value, dtypes)
         written = {key: cell.read() for key, cell in (state.variables or {}).items()}
         written = {key: new for key, new in written.items() if variables and new is not variables[key]}
     errors = sorted({*state.failures, *(type(path.value).__name__ for path in raised)})
@@ -107,6 +107,17 @@ def _argument(kind: Kind, value: object) -> Any:
         return outside.copied(value, "an argument")
     floats = kind == Kind.NUMPY and (value.dtype.is_floating or value.dtype.is_complex)
     return Array(tf.stop_gradient(value) if floats else tf.identity(value), kind)
+
+
+def _without_none(value: object, reached: Any = True) -> Any:
+    """Where a callback returns None, as after `except`, TensorFlow raises."""
+    if not isinstance(value, Choice):
+        return value
+    yes, no = _without_none(value.yes, reached & value.test), _without_none(value.no, reached & ~value.test)
+    if (yes is None) == (no is None):
+        return yes if yes is None else Choice(value.test, yes, no)
+    raise_where(reached & (value.test if yes is None else ~value.test), TypeError("it returns None"))
+    return no if yes is None else yes
 
 
 def _outputs(value: object, dtypes: Sequence[tf.DType]) -> list[tf.Tensor]:

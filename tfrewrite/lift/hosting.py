@@ -28,6 +28,8 @@ class Evidence:
     examples: Callable[[str], Examples]
     #: Whether a call that has no translation may stay a call, because its results will be cached.
     defers: bool = False
+    #: Whether a branch that has no translation, and that no example takes, may stop the pipeline instead.
+    gives_up_branches: bool = False
     #: By how many levels of 255 the pixels may differ, and why.
     inexact: dict[str, int] = field(default_factory=dict)
     #: The same for each output of a callback, by its token.
@@ -92,6 +94,18 @@ def example_rows(tensors: Sequence[tf.Tensor]) -> list[tuple[Any, ...]]:
     return [row for row in rows if all(value is not None for value in row)]
 
 
+def can_give_up_branch() -> bool:
+    """Whether no example comes here, and no draw could bring one. A `try` would hide that the pipeline has to stop."""
+    evidence, state = _evidence.get(), current()
+    if evidence is None or not evidence.gives_up_branches or not state.facts or state.caught:
+        return False
+    comes = all_of(state.facts)
+    if comes.graph is not state.graph or any("Random" in op.type for op in _ancestors(comes)):
+        return False
+    taken = example_values(comes)
+    return bool(taken) and not any(taken)
+
+
 def defers() -> bool:
     evidence = _evidence.get()
     return evidence is not None and evidence.defers
@@ -152,10 +166,14 @@ def _evaluated(tensor: tf.Tensor, given: list[dict[int, Any]]) -> list[Any]:
 
 
 def _placeholders(tensor: tf.Tensor) -> list[tf.Tensor]:
+    return [op.outputs[0] for op in _ancestors(tensor) if op.type == "Placeholder"]
+
+
+def _ancestors(tensor: tf.Tensor) -> set[tf.Operation]:
     seen, waiting = {tensor.op}, [tensor.op]
     while waiting:
         op = waiting.pop()
         new = {*(x.op for x in op.inputs), *op.control_inputs} - seen
         seen |= new
         waiting += new
-    return [op.outputs[0] for op in seen if op.type == "Placeholder"]
+    return seen

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.extend.arrays import Padded, asarray
+from tfrewrite.extend.arrays import Padded, asarray, on_host, raises
 from tfrewrite_rules._shapes import dims
 from tfrewrite_rules.calls import _padded
 from tfrewrite_rules.calls.numpy._common import (
@@ -56,6 +56,10 @@ def numpy_full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     value = asarray(fill_value, dtype)
     fill = lambda wanted: tf.broadcast_to(value, wanted) if value.shape.rank else tf.fill(wanted, value)
     wanted = sizes(shape)
+    for i, n in enumerate(wanted) if on_host() else ():
+        if tf.is_tensor(n):  # In a branch that is not taken, a size may be negative.
+            raises(n < 0, ValueError, "negative dimensions are not allowed")
+            wanted = [*wanted[:i], tf.maximum(n, 0), *wanted[i + 1 :]]
     rooms = list(map(Padded.room, wanted))
     if all(room is None for room in rooms[1:]):
         return sized(wanted, lambda wanted: fill(wanted) if wanted else value)

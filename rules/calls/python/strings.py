@@ -24,9 +24,10 @@ def _matches(text: tf.Tensor, pattern: str) -> tf.Tensor:
     return tf.strings.regex_full_match(text, f"(?s){pattern}")
 
 
-def _recoded(text: tf.Tensor, encoding: str = "utf-8") -> tf.Tensor:
-    only(encoding.lower().replace("-", "").replace("_", ""), "encoding", "utf8", "ascii")
-    return text
+def _recoded(text: tf.Tensor, encoding: str = "utf-8", errors: str = "strict") -> tf.Tensor:
+    only(errors, "errors", "strict", "replace", "ignore")
+    only(encoding.lower().replace("-", "").replace("_", ""), "encoding", "utf8", *["ascii"] * (errors == "strict"))
+    return text if errors == "strict" else tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", errors)
 
 
 def _split(text: tf.Tensor, sep: Any = None, maxsplit: int = -1) -> tf.Tensor:

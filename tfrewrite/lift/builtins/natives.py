@@ -18,7 +18,7 @@ import tensorflow as tf
 
 from tfrewrite.lift.builtins import iterators
 from tfrewrite.lift.context import raises
-from tfrewrite.lift.model.array import Array, Kind, boolean, data_of, is_numeric
+from tfrewrite.lift.model.array import Array, Kind, boolean, data_of, is_numeric, kind_of
 from tfrewrite.lift.model.branching import catching, for_each_choice, natively, raise_where
 from tfrewrite.lift.model.operations import (
     OPERATORS,
@@ -58,6 +58,17 @@ def find(function: Any) -> Native | None:
     if getattr(function, "__name__", "") == "choice" and isinstance(getattr(function, "__self__", None), random.Random):
         return Native(functools.partial(_choice, function.__self__), "choice")
     return found and Native(found[1], getattr(function, "__name__", "it"))
+
+
+def _callback(eager: bool, func: object, inp: object, Tout: object, name: object = None) -> Any:
+    """A callback inside a callback is a plain call, between TensorFlow's conversions."""
+    tensors = [call(tf.convert_to_tensor, x) for x in unpacked(inp)]
+    result = call(func, *(x if eager else call_method(x, "numpy") for x in tensors))
+    converted = lambda value, dtype: call(tf.cast, call(tf.convert_to_tensor, value), dtype)
+    if not isinstance(Tout, List | tuple):
+        return converted(result, Tout)
+    results = unpacked(result) if isinstance(result, List | tuple) else [result]
+    return List(map(converted, results, unpacked(Tout)))
 
 
 def type_of(value: object) -> type:
@@ -204,6 +215,9 @@ def table() -> dict[int, tuple[Any, Callable[..., Any]]]:
         random.Random: functools.partial(_unseeded, random.Random),
         np.isscalar: lambda value: not issubclass(type_of(value), np.ndarray | tf.Tensor | list | tuple | dict),
         tf.is_tensor: lambda value: type_of(value) is tf.Tensor,
+        tf.get_static_value: lambda x: call_method(x, "numpy") if kind_of(x) == Kind.TENSOR else x,
+        tf.numpy_function: functools.partial(_callback, False),
+        tf.py_function: functools.partial(_callback, True),
         tf.executing_eagerly: lambda: True,
         **dict.fromkeys((contextlib.nullcontext, tf.device, tf.name_scope), lambda *_, **__: float_errors.Context()),
         **float_errors.NATIVES,

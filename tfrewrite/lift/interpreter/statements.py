@@ -14,6 +14,7 @@ import gast
 import tensorflow as tf
 
 from tfrewrite.engine.rule import note
+from tfrewrite.lift import hosting
 from tfrewrite.lift.interpreter import source
 from tfrewrite.lift.interpreter.expressions import Expressions
 from tfrewrite.lift.interpreter.frames import Closure
@@ -22,7 +23,7 @@ from tfrewrite.lift.loops.graph_loop import Liveness
 from tfrewrite.lift.model.array import is_numeric
 from tfrewrite.lift.model.branching import branch, catching, join, natively, paths_through, raise_where
 from tfrewrite.lift.model.operations import attribute, binary, call, get_item, in_place, set_item
-from tfrewrite.lift.model.state import Kwargs, Path, current, leave, negated, throw
+from tfrewrite.lift.model.state import Kwargs, Limit, Path, Refusal, current, leave, negated, throw
 from tfrewrite.lift.model.value import UNBOUND, Variable, of
 from tfrewrite.lift.values import lazy, numbers
 from tfrewrite.lift.values.lists import List
@@ -52,6 +53,20 @@ class Statements(Expressions):
                 current().step()
                 self._execute(node)
 
+    def _side(self, nodes: Sequence[gast.stmt]) -> None:
+        undo = current().checkpoint()
+        try:
+            self.block(nodes)
+        except Refusal as refusal:
+            undo()
+            if isinstance(refusal, Limit) or not hosting.can_give_up_branch():
+                raise
+            note(
+                f"no example takes a branch that has no translation; an element that does stops the pipeline ({refusal})",
+                matters=True,
+            )
+            throw(NotImplementedError())
+
     def _execute(self, node: gast.stmt) -> None:
         match node:
             case gast.Expr():
@@ -77,7 +92,7 @@ class Statements(Expressions):
             case gast.Continue():
                 leave("continue")
             case gast.If():
-                branch(self.condition(node.test), *self.sides(node, self.block))
+                branch(self.condition(node.test), *self.sides(node, self._side))
             case gast.For():
                 self._for(node)
             case gast.While():

@@ -41,7 +41,7 @@ from tfrewrite.lift.model.operations import (
     truth,
     wrap,
 )
-from tfrewrite.lift.model.state import Limit, Test, current, throw
+from tfrewrite.lift.model.state import Limit, Test, all_of, current, throw
 from tfrewrite.lift.model.value import Items, Value, handles, of
 from tfrewrite.lift.values import mixed, numbers
 from tfrewrite.lift.values.entries import Block, Column, to_block
@@ -157,6 +157,8 @@ class ArrayValue(Numeric):
 
     def to_number(self, kind: type) -> Any:
         single = self.value if self.value.rank == 0 else call(np.reshape, self.value, ())
+        if self.is_string and current().facts:  # In a branch that is not taken, the text may be no number.
+            single = Array(tf.where(all_of(current().facts), single.read(), "0"), single.kind)
         return (
             numbers.whole(single) if kind is int else wrap(data_of(call(np.asarray, single, np.float64)), Kind.PYTHON)
         )

@@ -120,7 +120,11 @@ def _mend(
     session: Session, graph: Graph, examples: Sequence[Arrays], name: str, *, defers: bool = False
 ) -> tuple[Graph, Session]:
     """The best graph to be had, and the session that made it."""
-    evidence = hosting.Evidence(functools.cache(functools.partial(_arguments_of, graph, examples)), defers=defers)
+    evidence = hosting.Evidence(
+        functools.cache(functools.partial(_arguments_of, graph, examples)),
+        defers=defers,
+        gives_up_branches=not (session.options.cache or session.options.fallback),
+    )
     inner = Session(
         Host(levels=evidence.levels, is_stored=stage.is_deferred, has_cache=session.options.cache is not None),
         session.registry,
