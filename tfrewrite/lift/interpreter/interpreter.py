@@ -202,6 +202,9 @@ def _call_function(function: FunctionType, args: Args, kwargs: Kwargs) -> Any:
 def _call_tensorflow(function: Any, args: Args, kwargs: Kwargs) -> Any:
     state, graph = current(), _tf.current_graph()
     before, store = _tf.last_op_id(graph), dict(state.store)
+    dtype = kwargs.get("dtype", (*args, None, None)[1]) if function in (tf.convert_to_tensor, tf.constant) else None
+    if dtype is not None and args and kind_of(args[0]) == Kind.NUMPY and tf.as_dtype(dtype).is_floating:
+        args = (call(tf.cast, args[0], dtype), *args[1:])  # It converts an array to any float, but not a tensor.
     result = build_ops(lambda: function(*to_python(args, to_tensorflow), **to_python(Dict(kwargs), to_tensorflow)))
     if any(state.store[cell] is not contents for cell, contents in store.items()):
         raise Decline("a function that it hands to TensorFlow changes the callback's variables")

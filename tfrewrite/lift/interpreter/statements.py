@@ -62,7 +62,7 @@ class Statements(Expressions):
             if isinstance(refusal, Limit) or not hosting.can_give_up_branch():
                 raise
             note(
-                f"no example takes a branch that has no translation; an element that does stops the pipeline ({refusal})",
+                f"no example takes a branch with no translation; an element that does stops the pipeline ({refusal})",
                 matters=True,
             )
             throw(NotImplementedError())
