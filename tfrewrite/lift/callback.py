@@ -14,6 +14,7 @@ from tfrewrite import _tf
 from tfrewrite.engine import registry
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.rule import Translation, note
+from tfrewrite.engine.site import known_value
 from tfrewrite.lift.arrays.masked import Masked, asarray, select_data, unmasked
 from tfrewrite.lift.context import allowing_dynamic_shapes, dynamic_shapes, host, on_host
 from tfrewrite.lift.interpreter.interpreter import Interpreter
@@ -105,6 +106,8 @@ def translate(
 def _argument(kind: Kind, value: object) -> Any:
     if not isinstance(value, tf.Tensor):
         return outside.copied(value, "an argument")
+    if value.dtype == tf.bool and value.shape.rank == 0 and (switch := known_value(value)) is not None:
+        return Array(tf.constant(switch), kind)  # It may turn off a branch that has no translation.
     floats = kind == Kind.NUMPY and (value.dtype.is_floating or value.dtype.is_complex)
     return Array(tf.stop_gradient(value) if floats else tf.identity(value), kind)
 
