@@ -60,17 +60,6 @@ def find(function: Any) -> Native | None:
     return found and Native(found[1], getattr(function, "__name__", "it"))
 
 
-def _callback(eager: bool, func: object, inp: object, Tout: object, name: object = None) -> Any:
-    """A callback inside a callback is a plain call, between TensorFlow's conversions."""
-    tensors = [call(tf.convert_to_tensor, x) for x in unpacked(inp)]
-    result = call(func, *(x if eager else call_method(x, "numpy") for x in tensors))
-    converted = lambda value, dtype: call(tf.cast, call(tf.convert_to_tensor, value), dtype)
-    if not isinstance(Tout, List | tuple):
-        return converted(result, Tout)
-    results = unpacked(result) if isinstance(result, List | tuple) else [result]
-    return List(map(converted, results, unpacked(Tout)))
-
-
 def type_of(value: object) -> type:
     return of(value).python_type
 
@@ -216,8 +205,6 @@ def table() -> dict[int, tuple[Any, Callable[..., Any]]]:
         np.isscalar: lambda value: not issubclass(type_of(value), np.ndarray | tf.Tensor | list | tuple | dict),
         tf.is_tensor: lambda value: type_of(value) is tf.Tensor,
         tf.get_static_value: lambda x: call_method(x, "numpy") if kind_of(x) == Kind.TENSOR else x,
-        tf.numpy_function: functools.partial(_callback, False),
-        tf.py_function: functools.partial(_callback, True),
         tf.executing_eagerly: lambda: True,
         **dict.fromkeys((contextlib.nullcontext, tf.device, tf.name_scope), lambda *_, **__: float_errors.Context()),
         **float_errors.NATIVES,
