@@ -154,6 +154,24 @@ class Plain(tf.keras.utils.Sequence):
         self.between(self)
 
 
+def test_a_later_change_takes_effect_or_stops_the_pipeline():
+    class Scaled(Plain):
+        def __len__(self):
+            return 6 // self.size
+
+        def __getitem__(self, i):
+            return X[i * self.size : (i + 1) * self.size] * self.scale
+
+    source = Scaled()
+    source.size, source.scale = 3, 1.0
+    fixed = tfrewrite.fix(source)
+    source.scale = 2.0
+    assert_close(list(fixed), [X[:3] * 2, X[3:6] * 2])
+    source.size = 2
+    with pytest.raises((tfrewrite.Error, tf.errors.InvalidArgumentError)):
+        list(fixed)
+
+
 def counting(self):
     self.epoch += 1
 

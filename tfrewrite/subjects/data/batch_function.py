@@ -12,7 +12,11 @@ from tfrewrite.lift.pipelines.overlay import translated_as, with_attributes
 from tfrewrite.subjects.data.shuffles import Shuffled
 
 
-def batch_function(source: Any, shuffled: dict[str, Shuffled], count: int) -> Callable[..., Any]:
+def batch_function(
+    source: Any, shuffled: dict[str, Shuffled], count: int, length: Callable[[Any], int] | None = None
+) -> Callable[..., Any]:
+    """With `length`, the pipeline stops once a later change has given the source another number of batches."""
+
     def reordered(order: np.ndarray) -> Any:
         twin = copy.copy(source)
         vars(twin).update({name: one.in_order(order) for name, one in shuffled.items()})
@@ -26,7 +30,7 @@ def batch_function(source: Any, shuffled: dict[str, Shuffled], count: int) -> Ca
 
     def batch(index: Any, order: Any = None) -> Any:
         sequence = for_epoch(order)
-        if index < 0 or index >= count:
+        if index < 0 or index >= count or (length is not None and length(sequence) != count):
             raise IndexError
         return sequence[int(index)]
 

@@ -42,16 +42,23 @@ def convert(source: Any, session: Session, location: str, arguments: Sequence[An
     if data_batches.is_keras_sequence(source):
         hooks = [getattr(type(source), name, None) for name in ("on_epoch_end", "on_epoch_begin")]
         sequence, count, endless = source, data_batches.length(source), False
+        length: Callable[[Any], int] | None = len
+        try:
+            _translated(lambda: len(sequence), [], session)
+        except Decline:
+            length = None
         between = [hook for hook in hooks if hook is not None and not is_built_in(hook)]
     else:
         loop = generator_loops.of(source, arguments)
         sequence, between, endless = loop.sequence, [loop.between_epochs], loop.endless
-        count = _translated(lambda: np.zeros(count_of(loop.iterable(sequence)), bool), [], session).shape[0]
+        iterable = loop.iterable
+        length = lambda state: count_of(iterable(state))
+        count = _translated(lambda: np.zeros(count_of(iterable(sequence)), bool), [], session).shape[0]
     if not count:
         raise Decline("it has no batches, or doesn't say how many")
     if session.options.cache is None:  # The user's code is run only once it is known to have no effects.
         _translated(batch_function.batch_function(sequence, {}, count), [np.int64(0)], session)
-    epoch = _Epoch(sequence, shuffles.between_epochs(sequence, between), count)
+    epoch = _Epoch(sequence, shuffles.between_epochs(sequence, between), count, length)
     dataset = epoch.dataset(session, location)
     if dataset is not None and (epoch.size or sequence is source):
         session.note(f"{location}: {_SHUFFLED if epoch.size else _IN_ORDER}")
@@ -70,9 +77,12 @@ def _translated(function: Callable[..., Any], arguments: list[Any], session: Ses
 class _Epoch:
     """The arguments of a batch are its number and, if the source shuffles, the epoch's order."""
 
-    def __init__(self, sequence: Any, shuffled: dict[str, shuffles.Shuffled], count: int) -> None:
+    def __init__(
+        self, sequence: Any, shuffled: dict[str, shuffles.Shuffled], count: int, length: Callable[[Any], int] | None
+    ) -> None:
         self._count, self._code = count, inspect.unwrap(type(sequence).__getitem__).__code__
-        self._batch = batch_function.batch_function(sequence, shuffled, count)
+        self._batch = batch_function.batch_function(sequence, shuffled, count, length)
+        self._parallel = data_batches.is_keras_sequence(sequence) and getattr(sequence, "workers", 1) > 1
         #: How many samples are shuffled.
         self.size = max((len(one.items) for one in shuffled.values()), default=0)
         order = [np.random.default_rng(0).permutation(self.size)] if self.size else []
@@ -93,7 +103,7 @@ class _Epoch:
         call = with_source_location(self._code)
         graph = session.trace(lambda *x: call(tf.numpy_function, callback, x, [spec.dtype for spec in flat]), inputs)
         before = session.setbacks
-        source = Source(lambda: self._elements(flat[0], batches[0]), parallel=False)
+        source = Source(lambda: self._elements(flat[0], batches[0]), parallel=self._parallel)
         graph = functions.mend_nested(session, graph, self._examples, location, source)
         if session.setbacks > before:
             return None
