@@ -24,6 +24,7 @@ PRECEDENCE = (
     "tfrewrite_rules.ops.indexing.gathers",
     "tfrewrite_rules.ops.indexing.padded",
     "tfrewrite_rules.ops.reductions.scans",
+    "tfrewrite_rules.ops.indexing.variables",
     "tfrewrite_rules.ops.indexing.scatters",
     "tfrewrite_rules.ops.reductions.segments",
     # A list is given a fixed form before the loop around it is changed.

@@ -16,6 +16,7 @@ from tfrewrite.files import models, tflite_model
 from tfrewrite.report.errors import Error, MismatchError, UnsupportedError
 from tfrewrite.report.findings import FIXABLE, FIXED, Report
 from tfrewrite.subjects import split as splitting
+from tfrewrite.subjects import module
 from tfrewrite.subjects.data import freeze as data_freeze
 from tfrewrite.subjects.keras import saving
 from tfrewrite.targets.base import Target
@@ -104,6 +105,8 @@ def check(subject: Any, target: Any = "tpu", *, inputs: Any = None, tpu_generati
     reports memory and estimated time. That needs the `tpu-compiler` extra.
     """
     subject, session = _begin(subject, targets.resolve(target, tpu_generation), Options())
+    if session.target.capabilities.runs_files:
+        subject = module.narrowed(subject, None)
     with contextlib.suppress(UnsupportedError, MismatchError):
         if subjects.fix(subject, inputs, session).deferred:
             raise Error("The subject has no input signature, so it can't be traced. Pass example `inputs`.")
@@ -117,17 +120,19 @@ def to_tflite(subject: Any, inputs: Any = None, target: Any = "tflite", **option
 
     `options` are `verify`, `rtol`, `atol`, `rules` and `disable`, as for `fix`, and the converter's `optimizations`,
     `representative_dataset`, `inference_input_type` and `inference_output_type`. What those cost in accuracy is in
-    `explain(result).quantization_error`.
+    `explain(result).quantization_error`. `signatures` names those to convert, where not all are wanted.
     """
     converter_options = {name: options.pop(name) for name in tflite_model.CONVERTER_OPTIONS if name in options}
-    unknown = sorted(set(options) - {"verify", "rtol", "atol", "rules", "disable"})
+    unknown = sorted(set(options) - {"verify", "rtol", "atol", "rules", "disable", "signatures"})
     if unknown:
         raise Error(f"to_tflite has no option {', '.join(unknown)}.")
     if not isinstance(targets.resolve(target), TFLite):
         raise Error(f"to_tflite needs a TFLite target, not {target!r}.")
     converter_options = validation.converter_options(converter_options)
     rules, disable = options.pop("rules", ()), options.pop("disable", ())
-    fixed = _fixed(subject, target, inputs, Options(**options), rules, disable)
+    keys = validation.signatures(options.pop("signatures", None))
+    subject = models.load(subject, compiled=False) if isinstance(subject, str | os.PathLike) else subject
+    fixed = _fixed(module.narrowed(subject, keys), target, inputs, Options(**options), rules, disable)
     converted = tflite_model.convert(fixed, session_of(fixed), converter_options)
     session_of(fixed).warn()
     return converted

@@ -61,6 +61,9 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
         command.add_argument("--target", required=True, help=_TARGET_HELP)
         command.add_argument("--inputs", type=_path, metavar="FILE", help="example inputs, as .npz or .npy")
+        command.add_argument(
+            "--signature", action="append", metavar="KEY", help="take only this signature; may be repeated"
+        )
         command.add_argument("--format", choices=("text", "json", "html"), default="text", help="of standard output")
         command.add_argument("--unsafe", action="store_true", help="let Keras load Python code from the model's file")
     fix.add_argument(
@@ -147,11 +150,15 @@ def _rules(arguments: argparse.Namespace, stage: Stage) -> Outcome:
 def _loaded(arguments: argparse.Namespace, stage: Stage) -> tuple[Any, Any]:
     from tfrewrite import targets
     from tfrewrite.files import examples, models
+    from tfrewrite.subjects import module
 
     target = targets.resolve(arguments.target)
     stage("loading the model")
-    keeps_training = target.trains or str(getattr(arguments, "output", "")).lower().endswith(".keras")
-    subject = models.load(arguments.model, unsafe=arguments.unsafe, compiled=keeps_training)
+    output = str(getattr(arguments, "output", "")).lower()
+    subject = models.load(arguments.model, unsafe=arguments.unsafe, compiled=target.trains or output.endswith(".keras"))
+    if arguments.signature or output.endswith(".tflite"):
+        with _about(arguments.model):
+            subject = module.narrowed(subject, arguments.signature)
     return subject, examples.load(arguments.inputs, subject) if arguments.inputs else None
 
 

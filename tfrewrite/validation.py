@@ -37,6 +37,15 @@ def fallback(value: Any) -> str | None:
     raise Error(f'`fallback` must be "host" or None, not {value!r}.')
 
 
+def signatures(value: Any) -> list[str] | None:
+    keys = [value] if isinstance(value, str) else value
+    if keys is None:
+        return None
+    if not (isinstance(keys, list | tuple) and keys and all(isinstance(key, str) for key in keys)):
+        raise Error(f'`signatures` must be a list of names such as ["serving_default"], not {_short(value)}.')
+    return list(dict.fromkeys(keys))
+
+
 def folder(value: Any, name: str = "folder") -> str:
     """An absolute path, or the address of a folder on another file system."""
     if not isinstance(value, str | os.PathLike):

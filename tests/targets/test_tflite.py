@@ -36,8 +36,7 @@ def test_a_list_an_assignment_and_a_missing_builtin_hide_nothing():
     findings = {finding.op: finding for finding in tfrewrite.check(function, "tflite").findings}
     assert findings["TensorListReserve"].status == "fixable"
     assert "on string" in findings["StaticRegexReplace"].reason
-    assert "freezes variables" in findings["AssignAddVariableOp"].reason
-    assert "return its new value" in findings["AssignAddVariableOp"].remedy
+    assert "AssignAddVariableOp" not in findings
     assert calls.numpy() == 0
 
 

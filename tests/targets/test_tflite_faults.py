@@ -46,6 +46,7 @@ FAULTS = {
     "l2_normalize with an epsilon": (lambda x: tf.math.l2_normalize(x, 1, 1e-6), [[3, 4]], [ROWS], [ROWS * 1e-4]),
     "one_hot of -1": (lambda x: tf.one_hot(x, 5) @ TABLE, [[None]], [_ints(0, 4)], [_ints(-1, 2, 5, -9)]),
     "slice past the end": (lambda x: x[1:5], [[None]], [_ints(*range(9))], [_ints(1, 2, 3)]),
+    "relu of a product": (lambda x, y: tf.nn.relu(x @ y), [[5, 3], [3, 4]], [abs(TABLE), abs(ROWS)], [TABLE, ROWS]),
     "power that wraps": (lambda x: x**3, [[None]], [_ints(1, 2)], [_ints(5000, -70000, 3)]),
 }
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from tensorflow.python.eager import context
+from tensorflow.python.framework import ops
 
 # Freezing a graph can give a loop's or a branch's function one of these names, which are not unique in the process.
 _REUSED_NAME = re.compile(r"(?!__).*_(cond|body|then|else)_function(_\w+)?")
@@ -22,6 +23,17 @@ def no_functions_left_over() -> Iterator[None]:
         yield
     finally:
         _forget()
+
+
+@contextlib.contextmanager
+def no_trace_under_way() -> Iterator[None]:
+    """`tf.saved_model.save` refuses to run during a trace, even inside `tf.init_scope`."""
+    graphs = ops._default_graph_stack  # Each thread has its own.
+    suspended, graphs.stack = graphs.stack, []
+    try:
+        yield
+    finally:
+        graphs.stack = suspended
 
 
 def _forget() -> None:

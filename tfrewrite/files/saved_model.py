@@ -31,12 +31,16 @@ def exports_of(session: Session) -> Mapping[str, Export]:
 def write(fixed: Any, session: Session, folder: Path) -> None:
     exports = exports_of(session)
     signatures = {key: _signature(export) for key, export in exports.items()}
-    root = fixed if isinstance(fixed, tf.Module) and library_of(fixed) is None else _holder(fixed, exports)
     try:
         with quiet.silenced(), quiet.dropped_stderr():
-            tf.saved_model.save(root, str(folder), signatures)
+            tf.saved_model.save(root_of(fixed, exports), str(folder), signatures)
     except (AssertionError, ValueError, TypeError) as error:
         raise Error(f"The result can't be saved as a SavedModel: {gist(error)}") from error
+
+
+def root_of(fixed: Any, exports: Mapping[str, Export]) -> tf.Module:
+    """What to save, so that all that the graphs use is tracked."""
+    return fixed if isinstance(fixed, tf.Module) and library_of(fixed) is None else _holder(fixed, exports)
 
 
 def check(session: Session, folder: Path) -> None:

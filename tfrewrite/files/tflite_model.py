@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
-import tempfile
-from collections.abc import Mapping
-from pathlib import Path
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite import quiet
+from tfrewrite import _tf, quiet
 from tfrewrite._tf import flatbuffer
 from tfrewrite.driver.program import Export
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.sandbox import Arrays, Result, Sandbox, draws_random_numbers
-from tfrewrite.files import saved_model
-from tfrewrite.report.errors import Error, ForeignError, MismatchError, UnsupportedError, foreign_code, gist
+from tfrewrite.files import call_sequence, saved_model
+from tfrewrite.report.errors import Error, MismatchError, UnsupportedError, gist
 from tfrewrite.report.findings import Report
+from tfrewrite.report.notes import Unverified
 from tfrewrite.targets.base import TargetError
-from tfrewrite.targets.tflite import runtime
+from tfrewrite.targets.tflite import runtime, variables
 from tfrewrite.targets.tflite.target import TFLite
 from tfrewrite.verify import compare
 from tfrewrite.verify.compare import Disagreement, Tolerance
@@ -45,6 +45,8 @@ def convert(fixed: Any, session: Session, options: Mapping[str, Any]) -> Convert
         content = _converted(fixed, session, {})
         for key, export in exports.items() if session.options.verify else ():
             _check(content, key, export, session)
+        if session.options.verify and _keeps_state(exports):
+            _check_state(content, session)
         report = session.report()
         if options:
             content = _converted(fixed, session, {**options, **({"target_spec": target.spec} if target.spec else {})})
@@ -59,8 +61,8 @@ def _converted(fixed: Any, session: Session, options: Mapping[str, Any]) -> byte
     target = session.target
     assert isinstance(target, TFLite)
     try:
-        if len(session.exports) > 1:
-            return _with_several_signatures(fixed, session, {"target_spec": target.float_spec, **options})
+        if len(session.exports) > 1 or _keeps_state(session.exports):
+            return target.convert_signatures(_signatures(fixed, session.exports), **_by_name(options, session.exports))
         ((key, export),) = session.exports.items()
         sandboxed = Sandbox(export.result).function(runtime.AsWritten(), names=export.input_names)
         content = target.convert_function(sandboxed.get_concrete_function(), **_by_position(options, export))
@@ -71,18 +73,31 @@ def _converted(fixed: Any, session: Session, options: Mapping[str, Any]) -> byte
         raise UnsupportedError(f"The converter refuses {refused}: {error}", session.report()) from None
 
 
-def _with_several_signatures(fixed: Any, session: Session, options: Mapping[str, Any]) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        saved_model.write(fixed, session, Path(folder))
-        with quiet.captured_stderr():
-            converter = tf.lite.TFLiteConverter.from_saved_model(folder, list(session.exports))
-            for name, value in options.items():
-                setattr(converter, name, value)
-            try:
-                with foreign_code():
-                    return bytes(converter.convert())
-            except ForeignError as failed:
-                raise TargetError(gist(failed.error)) from failed.error
+def _signatures(fixed: Any, exports: Mapping[str, Export]) -> variables.Signatures:
+    signatures = variables.Signatures(export.result for export in exports.values())
+    for key, export in exports.items():
+        signatures.add(key, export.result, runtime.AsWritten(), export.input_names, export.output_names)
+    captured = (handle for export in exports.values() for _, handle in export.result.captures)
+    if any(handle.dtype == tf.resource and _tf.variable_dtype(handle) is None for handle in captured):
+        signatures.root.tables = saved_model.root_of(fixed, exports)
+    return signatures
+
+
+def _keeps_state(exports: Mapping[str, Export]) -> bool:
+    return any(variables.written(export.result) for export in exports.values())
+
+
+def _by_name(options: Mapping[str, Any], exports: Mapping[str, Export]) -> dict[str, Any]:
+    """From a SavedModel, the converter calibrates with the inputs in an order of its own."""
+    source, (export, *others) = options.get("representative_dataset"), exports.values()
+    if source is None or others:
+        return dict(options)
+
+    def samples() -> Any:
+        for sample in getattr(source, "input_gen", source)():
+            yield dict(zip(export.input_names, sample)) if isinstance(sample, list) else sample
+
+    return {**options, "representative_dataset": samples}
 
 
 def _by_position(options: Mapping[str, Any], export: Export) -> dict[str, Any]:
@@ -131,19 +146,46 @@ def _quantization_errors(content: bytes, key: str, export: Export) -> list[float
     return errors
 
 
-def _run(content: bytes, key: str, export: Export, sample: Arrays) -> Result | None:
-    """Through the signature, as users will. None for a model with Select TF ops, which can't run here."""
+def _check_state(content: bytes, session: Session) -> None:
+    """Two random streams lead to different states, so signatures that draw numbers are left out."""
+    exports = {key: export for key, export in session.exports.items() if not draws_random_numbers(export.result)}
+    caller = _caller(content, exports)
     try:
-        with quiet.captured_stderr():
-            if runtime.runner(content, export.result) is None:
-                return None
-            interpreter = runtime.interpreter_class()(model_content=content)
-            runner = interpreter.get_signature_runner(key)
-            inputs, outputs = runner.get_input_details(), runner.get_output_details()
-            given = runner(**{name: _quantized(x, inputs[name]) for name, x in zip(export.input_names, sample)})
-    except (RuntimeError, ValueError, TargetError) as error:
-        raise Error(f"The converted model fails in the TFLite interpreter: {gist(error)}") from None
-    return Result([_dequantized(given[name], outputs[name]) for name in export.output_names])
+        calls = call_sequence.check(exports, caller, session.options) if caller else 0
+    except Disagreement as disagreement:
+        message = f"In the converted file, over a sequence of calls, {disagreement}"
+        raise MismatchError(message, session.report()) from None
+    if calls:
+        session.record_checks([f"a sequence of {calls} calls of the converted file"])
+    for key, export in session.exports.items():
+        if variables.written(export.result) and not (calls and key in exports and export.program.samples):
+            session.note(Unverified(f"what {key} leaves for later calls is unverified in the converted file"))
+
+
+def _run(content: bytes, key: str, export: Export, sample: Arrays) -> Result | None:
+    caller = _caller(content, {key: export})
+    return caller(key, sample) if caller else None
+
+
+def _caller(content: bytes, exports: Mapping[str, Export]) -> Callable[[str, Arrays], Result] | None:
+    """Calls one interpreter through its signatures, as users will. None for a model that can't run here."""
+    if runtime.has_select_ops(content):
+        return None
+    interpreter = functools.cache(lambda: runtime.interpreter_class()(model_content=content))
+    runner_of = functools.cache(lambda key: interpreter().get_signature_runner(key))
+
+    def call(key: str, sample: Arrays) -> Result:
+        export = exports[key]
+        try:
+            with quiet.captured_stderr():
+                runner = runner_of(key)
+                inputs, outputs = runner.get_input_details(), runner.get_output_details()
+                given = runner(**{name: _quantized(x, inputs[name]) for name, x in zip(export.input_names, sample)})
+        except (RuntimeError, ValueError) as error:
+            raise Error(f"The converted model fails in the TFLite interpreter: {gist(error)}") from None
+        return Result([_dequantized(given[name], outputs[name]) for name in export.output_names])
+
+    return call
 
 
 def _quantized(x: np.ndarray, detail: Mapping[str, Any]) -> np.ndarray:

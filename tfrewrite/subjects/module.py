@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite._keras.library import library_of
 from tfrewrite.driver.program import Fixed
 from tfrewrite.driver.session import Session
 from tfrewrite.report.errors import Error
@@ -22,6 +24,37 @@ def accepts(subject: Any) -> bool:
     return isinstance(subject, tf.__internal__.tracking.AutoTrackable) and not isinstance(subject, tf.data.Dataset)
 
 
+def narrowed(subject: Any, keys: Sequence[str] | None) -> Any:
+    """What a converted file is made of: the signatures with these keys, or all of them, and no other function.
+
+    A module without signatures has one for each function. Any other subject has only "serving_default".
+    """
+    is_module = accepts(subject) and library_of(subject) is None
+    signatures = dict(getattr(subject, "signatures", None) or {}) if is_module else {}
+    functions = {_key(name): f for name, f in _functions(subject).items()} if is_module and not signatures else {}
+    known = list(signatures or functions or ["serving_default"])
+    for key in keys or ():
+        if key not in known:
+            raise Error(f"There is no signature {key!r}. The signatures are {', '.join(map(repr, known))}.")
+    if not signatures and (keys is None or set(keys) == set(known)):
+        return subject
+    part = tf.Module()
+    part.whole = subject  # It owns the variables, tables and assets.
+    if signatures:
+        part.signatures = _tf.signature_map({key: signatures[key] for key in keys or known})
+    else:
+        vars(part).update({key: _as_tf_function(functions[key]) for key in keys or known})
+    return part
+
+
+def _key(name: str) -> str:
+    return "serving_default" if name == "__call__" else name
+
+
+def _as_tf_function(method: Any) -> Any:
+    return method if isinstance(method, _TF_FUNCTION) else tf.function(method)
+
+
 def fix(subject: Any, inputs: Any, session: Session) -> Fixed:
     """The result holds the original's attributes, with each function and signature replaced by its fixed form."""
     functions = _functions(subject)
@@ -33,10 +66,14 @@ def fix(subject: Any, inputs: Any, session: Session) -> Fixed:
 
     def attempt() -> tuple[dict[str, Fixed], dict[str, Fixed]]:
         given = lambda taker: inputs if taker in takers else None
-        return (
-            {name: _function(f, given(f), session, name, holder) for name, f in functions.items()},
-            {key: function.fix(signature, given(signature), session, key) for key, signature in signatures.items()},
-        )
+        of_functions = {name: _function(f, given(f), session, name, holder) for name, f in functions.items()}
+        of_signatures = {key: function.fix(f, given(f), session, key) for key, f in signatures.items()}
+        graphs = [
+            export.result for fixed in (of_signatures or of_functions).values() for export in fixed.exports.values()
+        ]
+        if session.target.learns_from_signatures(graphs):
+            session.discard_attempt()
+        return of_functions, of_signatures
 
     fixed_functions, fixed_signatures = session.retry_until_verified(attempt)
     exported = (fixed_signatures or fixed_functions).values()
@@ -80,7 +117,7 @@ def _takers(functions: dict[str, Any], signatures: dict[str, Any], inputs: Any) 
 
 
 def _function(original: Any, inputs: Any, session: Session, name: str, holder: Any) -> Fixed:
-    export_as = "serving_default" if name == "__call__" else name
+    export_as = _key(name)
     saved = getattr(original, "concrete_functions", None)
     if not saved or inputs is not None or Source.of(original).input_signature is not None:
         return function.fix(original, inputs, session, export_as, holder)
@@ -90,10 +127,22 @@ def _function(original: Any, inputs: Any, session: Session, name: str, holder: A
     exports = []
     for concrete in saved:
         args, kwargs = concrete.structured_input_signature
+        if (
+            session.target.capabilities.runs_files
+            and _is_for_training(concrete)
+            and not all(map(_is_for_training, saved))
+        ):
+            continue
         exports.append(fixed.prepare(args, (), kwargs))
         if not session.discarded:
             result.get_concrete_function(*args, **kwargs)
     return Fixed(result, {export_as: exports[0]})
+
+
+def _is_for_training(concrete: Any) -> bool:
+    """Keras saves each function twice, and a converted file never holds the one for `training=True`."""
+    args, kwargs = concrete.structured_input_signature
+    return {**dict(zip(concrete.function_type.parameters, args)), **kwargs}.get("training") is True
 
 
 def _assembled(original: Any, functions: dict[str, Any], signatures: dict[str, Any]) -> tf.Module:

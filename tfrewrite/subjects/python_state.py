@@ -24,7 +24,7 @@ def leaves(value: Any) -> list[Any]:
             found.append(item)
         elif id(item) not in seen:
             seen.add(id(item))
-            pending += [*item, *item.values()] if isinstance(item, dict) else item
+            pending.extend([*item, *item.values()] if isinstance(item, dict) else item)
     return found
 
 

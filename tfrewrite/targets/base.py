@@ -79,6 +79,10 @@ class Target(abc.ABC):
         """What keeps `fallback="host"` from leaving this node to the host; without a node, a whole function."""
         return f"{self.name} has no host to hand it to"
 
+    def learns_from_signatures(self, graphs: Sequence[Graph]) -> bool:
+        """Is shown all the functions of one module. True if it would now judge one of them otherwise."""
+        return False
+
     def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
         """Notes for the report on a whole result, called `name`, that has passed its checks on these samples.
 

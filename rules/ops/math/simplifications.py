@@ -40,6 +40,28 @@ def keep_from_fusing(*inputs: tf.Tensor, node: Node, target: Capabilities) -> li
     return emit(node, [opaque(x, target) if apart else x for x, apart in zip(inputs, fused)])
 
 
+@tfrewrite.rule(
+    ["Relu", "Relu6", "Maximum", "Minimum"],
+    targets="tflite",
+    samples=[
+        Sample(lambda x, y: tf.nn.relu(x @ y), _TABLE, _ROWS),
+        Sample(lambda x, y: tf.clip_by_value(tf.reshape(x @ y, [2, 10]), -1, 1), _TABLE, _ROWS),
+    ],
+)
+def activation_apart_from_product(*inputs: tf.Tensor, node: Node, target: Capabilities) -> list[tf.Tensor]:
+    """Passes a matrix product through a maximum that changes nothing, so the converter keeps its activation."""
+    products = [_is_product(value.node) for value in node.inputs]
+    if not any(products):
+        raise tfrewrite.Decline("it is for the activation of a matrix product")
+    return emit(node, [opaque(x, target) if apart else x for x, apart in zip(inputs, products)])
+
+
+def _is_product(node: Node | None) -> bool:
+    while node is not None and node.type in ("Identity", "StopGradient", "Reshape", "Squeeze", "ExpandDims"):
+        node = node.inputs[0].node
+    return node is not None and "MatMul" in node.type
+
+
 @tfrewrite.rule("Mul", targets="tflite", samples=[Sample(lambda x: x * 0 + 1, _ROWS, shapes=[[None, 4]])])
 def multiply_by_computed_factor(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
     """Computes a constant factor at run time, because the converter can't fold a zero to a dynamic shape."""

@@ -1,4 +1,4 @@
-"""Random numbers whose seed is kept in a variable, which a TFLite model can't assign."""
+"""Random numbers whose seed is kept in a variable, of a dtype that TFLite's random ops can't take."""
 
 import dataclasses
 import functools

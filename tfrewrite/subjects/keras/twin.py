@@ -80,7 +80,7 @@ class Twins:
             if isinstance(value, dict):
                 pending += [*value.values()]
             elif isinstance(value, list | tuple | set):
-                pending += value
+                pending.extend(value)
             elif isinstance(value, Part) or _COPIED & keras_class_names(value):
                 self._twins[id(value)] = _empty(value.__class__)
                 self._originals.append(value)

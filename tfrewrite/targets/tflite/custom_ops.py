@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tfrewrite._tf import tflite_model
@@ -11,8 +12,8 @@ from tfrewrite.targets.tflite.target import TFLite
 
 
 class TFLiteWithCustomOps(TFLite):
-    def convert_function(self, concrete: Any, **options: Any) -> bytes:
-        return super().convert_function(concrete, **{**options, "allow_custom_ops": True})
+    def _run_converter(self, make: Callable[[], Any], options: Mapping[str, Any]) -> bytes:
+        return super()._run_converter(make, {**options, "allow_custom_ops": True})
 
     def runner(self, graph: Graph) -> Runner | None:
         needs_kernels = any(op.custom for op in tflite_model.read(self.convert(graph)).ops)

@@ -13,7 +13,7 @@ from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.sandbox import Arrays, Result, Runner
 from tfrewrite.report.errors import gist
 from tfrewrite.targets.base import TargetError
-from tfrewrite.targets.tflite import process
+from tfrewrite.targets.tflite import process, variables
 from tfrewrite.targets.tflite.worker import interpreter_class, invoke
 
 # The name of a Select TF op, in any subgraph. A flatbuffer's strings are a 32-bit length, the text and a zero.
@@ -26,20 +26,26 @@ class AsWritten(Replay):
     faithful = False
 
 
+def has_select_ops(content: bytes) -> bool:
+    return _SELECT_OP.search(content) is not None
+
+
 def runner(content: bytes, graph: Graph) -> Runner | None:
     """None for a model with Select TF ops, which no Python interpreter runs."""
-    if _SELECT_OP.search(content):
+    if has_select_ops(content):
         return None
     try:
         with quiet.captured_stderr():
             interpreter = interpreter_class()(model_content=content)
     except (RuntimeError, ValueError) as error:
         raise TargetError(gist(error)) from None
+    keeps_state = bool(variables.written(graph))
 
     def run(sample: Arrays) -> Result:
         try:
             with quiet.captured_stderr():
-                outputs = invoke(interpreter, sample)
+                # As on the CPU, each run starts from the variables' first values.
+                outputs = invoke(interpreter_class()(model_content=content) if keeps_state else interpreter, sample)
         except (RuntimeError, ValueError) as error:
             raise TargetError(gist(error)) from None
         return _result(outputs, graph)
@@ -52,9 +58,11 @@ def guarded_runner(content: bytes, graph: Graph) -> Runner:
 
 
 def _result(outputs: list[np.ndarray], graph: Graph) -> Result:
-    if len(outputs) != len(graph.outputs):
-        raise TargetError(f"the converted model has {len(outputs)} outputs, not {len(graph.outputs)}")
-    return Result([_as_declared(output, value.dtype) for output, value in zip(outputs, graph.outputs)])
+    count, written = len(graph.outputs), variables.written(graph)
+    if len(outputs) != count + len(written):
+        raise TargetError(f"the converted model has {len(outputs) - len(written)} outputs, not {count}")
+    state = dict(zip(map(id, written), outputs[count:]))
+    return Result([_as_declared(output, value.dtype) for output, value in zip(outputs, graph.outputs)], state)
 
 
 def _as_declared(output: np.ndarray, dtype: tf.DType) -> np.ndarray:

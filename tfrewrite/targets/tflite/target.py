@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
+import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tfrewrite import quiet
-from tfrewrite._tf.converter import UNPOLISHED, no_functions_left_over
+from tfrewrite._tf import flatbuffer
+from tfrewrite._tf.converter import UNPOLISHED, no_functions_left_over, no_trace_under_way
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
@@ -20,18 +23,16 @@ from tfrewrite.report.errors import ForeignError, foreign_code, gist
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.targets.tflite import log as tflite_log
 from tfrewrite.targets.tflite import runtime as tflite_runtime
-from tfrewrite.targets.tflite.faults import known_fault
+from tfrewrite.targets.tflite import variables
+from tfrewrite.targets.tflite.faults import keeping_variables, known_fault
 
-_WRITES_A_VARIABLE = Rejection(
-    "the converter freezes variables into constants, so it can't assign one",
-    remedy="take the state as an argument and return its new value; for a recurrent layer, use initial_state= and "
-    "return_state=True in place of stateful=True",
-)
+_WRITES_A_PART = Rejection("TFLite can only assign a whole variable")
+_ADVANCES_A_SEED = Rejection("it keeps the state of a random generator, which TFLite's random ops can't take")
 _CRASH = Rejection("the converter crashes on several diagonals")
 _GATHER_IN_A_BODY = Rejection("the converter can't freeze a variable that a loop or a branch gathers from")
 _SWITCH = Rejection("the converter can't take a switch")
 _LIST = Rejection("the converter can't turn this TensorList into a tensor; it needs a fixed element shape and size")
-_WRITERS = ("Assign", "ResourceApply", "ResourceScatter", "ResourceSparseApply", "ResourceStridedSliceAssign")
+_WHOLE_ACCESSES = ("ReadVariableOp", "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
 
 
 class ConversionError(TargetError):
@@ -49,6 +50,8 @@ class TFLite(Target):
         self.spec = spec
         self._converted: weakref.WeakKeyDictionary[Graph, bytes] = weakref.WeakKeyDictionary()
         self._alone: dict[Any, Rejection | None] = {}
+        #: The handles of the variables that one signature writes and another uses, by their ids.
+        self._shared: dict[int, tf.Tensor] = {}
 
     @property
     def judge(self) -> str:
@@ -66,17 +69,18 @@ class TFLite(Target):
         return tf.lite.TargetSpec(ops, experimental_select_user_tf_ops=spec.experimental_select_user_tf_ops)
 
     def rejects(self, node: Node) -> Rejection | None:
-        return _foreseen(node) or self._refusal_alone(node)
+        return self._foreseen(node) or self._refusal_alone(node)
 
     def survey(self, graph: Graph) -> dict[Node, Rejection]:
-        foreseen = {node: rejection for node in graph.walk() if (rejection := _foreseen(node))}
+        with keeping_variables({*self._shared, *map(id, variables.written(graph))}):
+            foreseen = {node: rejection for node in graph.walk() if (rejection := self._foreseen(node))}
         foreseen.update(dict.fromkeys(_gathers_in_bodies(graph), _GATHER_IN_A_BODY))
         if crashing(graph) or _GATHER_IN_A_BODY in foreseen.values():
             return foreseen
         # These stop the converter before it names any op.
-        writes = [node for node, rejection in foreseen.items() if rejection is _WRITES_A_VARIABLE]
+        writes = [node for node in foreseen if variables.is_write(node)]
         try:
-            self.convert_function(_sandboxed(graph, writes)) if writes else self.convert(graph)
+            self._trial(graph, writes) if writes else self.convert(graph)
         except ConversionError as error:
             if tflite_log.is_about_lists(error.log):
                 refused = self._lists_and_what_they_hide(graph, writes, error.log)
@@ -88,12 +92,25 @@ class TFLite(Target):
             return {**(refused or ({} if foreseen else _unexplained(graph, error))), **foreseen}
         return foreseen
 
+    def learns_from_signatures(self, graphs: Sequence[Graph]) -> bool:
+        known = len(self._shared)
+        for writer, other in itertools.permutations(graphs, 2):
+            used = {id(handle) for _, handle in other.captures}
+            self._shared.update({id(handle): handle for handle in variables.written(writer) if id(handle) in used})
+        return len(self._shared) > known
+
     def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
+        notes = []
+        if variables.written(graph):
+            notes.append(
+                f"{name} writes variables, so each call sees what earlier ones left. The converter keeps variables "
+                "only from a SavedModel or a Keras model, and `to_tflite` does so too"
+            )
         # The checks would see this, but give no empty batch to a graph with an op that may not survive one.
         pools = (node for node in graph.walk() if node.type in ("MaxPool", "MaxPoolV2", "AvgPool"))
         if any(not node.inputs[0].shape[:1].is_fully_defined() for node in pools):
-            return [f"{name} differs on an empty batch: TFLite's pooling may give it another shape"]
-        return []
+            notes.append(f"{name} differs on an empty batch: TFLite's pooling may give it another shape")
+        return notes
 
     def runner(self, graph: Graph) -> Runner | None:
         return tflite_runtime.runner(self.convert(graph), graph)
@@ -104,15 +121,49 @@ class TFLite(Target):
     def convert(self, graph: Graph) -> bytes:
         """`tflite_log.nodes_named` finds the node that a tensor of the result comes from."""
         if graph not in self._converted:
-            self._converted[graph] = self.convert_function(_sandboxed(graph), **UNPOLISHED)
+            self._converted[graph] = self._trial(graph, (), **UNPOLISHED)
         return self._converted[graph]
 
     def convert_function(self, concrete: Any, **options: Any) -> bytes:
+        # Given a trackable object as well, the converter would drop Keras 3 weights without a word.
+        return self._run_converter(lambda: tf.lite.TFLiteConverter.from_concrete_functions([concrete]), options)
+
+    def convert_signatures(self, signatures: variables.Signatures, **options: Any) -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+
+            def converter() -> Any:
+                with no_trace_under_way():
+                    tf.saved_model.save(signatures.root, folder, signatures.functions)
+                return tf.lite.TFLiteConverter.from_saved_model(folder, list(signatures.functions))
+
+            return flatbuffer.in_order(self._run_converter(converter, options), signatures.names)
+
+    def _trial(self, graph: Graph, without: Sequence[Node], **options: Any) -> bytes:
+        replay = tflite_log.Labelled(graph, without)
+        if any(variables.is_write(node) and node not in without for node in graph.walk()):
+            return self.convert_signatures(variables.Signatures.showing_state(graph, replay), **options)
+        with on_cpu():
+            concrete = Sandbox(graph).function(replay).get_concrete_function()
+        return self.convert_function(concrete, **options)
+
+    def _foreseen(self, node: Node) -> Rejection | None:
+        """What is known without the converter, which would not name the node."""
+        if variables.is_write(node) and node.type.startswith(("ResourceScatter", "ResourceStridedSlice")):
+            return _WRITES_A_PART
+        if node.type == "AssignVariableOp" and node.inputs[1].dtype in (tf.int64, tf.uint32):
+            if node.inputs[1].shape == [2]:
+                return _ADVANCES_A_SEED
+        if _has_several_diagonals(node):
+            return _CRASH
+        if node.type in ("Case", "StatelessCase"):
+            return _SWITCH
+        return known_fault(node)
+
+    def _run_converter(self, make: Callable[[], Any], options: Mapping[str, Any]) -> bytes:
         with on_cpu(), quiet.captured_stderr() as log, no_functions_left_over():
             try:
                 with foreign_code():
-                    # Given a trackable object as well, the converter would drop Keras 3 weights without a word.
-                    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete])
+                    converter = make()
                     converter.target_spec = self.float_spec
                     for name, value in options.items():
                         setattr(converter, name, value)
@@ -129,7 +180,7 @@ class TFLite(Target):
         made = [node for node in lists if all(value.dtype != tf.variant for value in node.inputs)]
         refused = dict.fromkeys([node for node in lists if node in named] or made or lists, _LIST)
         try:
-            self.convert_function(_sandboxed(graph, writes), _experimental_lower_tensor_list_ops=False)
+            self._trial(graph, writes, _experimental_lower_tensor_list_ops=False)
         except ConversionError as error:
             hidden = self._named_in(error.log, graph).items()
             refused.update({node: why for node, why in hidden if not _holds(node, tf.variant)})
@@ -146,6 +197,9 @@ class TFLite(Target):
                 suspects = [node for node in suspects if self._refusal_alone(node)] or suspects
             for node in suspects:
                 refused.setdefault(node, Rejection(refusal.reason(node)))
+        # One op on a variable that it has no builtin for makes the converter refuse all ops on variables.
+        if any(_holds(node, tf.resource) and node.type not in _WHOLE_ACCESSES for node in refused if not node.bodies):
+            return {node: why for node, why in refused.items() if node.type not in _WHOLE_ACCESSES}
         return refused
 
     def _refusal_alone(self, node: Node) -> Rejection | None:
@@ -168,17 +222,6 @@ def crashing(graph: Graph) -> dict[Node, Rejection]:
     return {node: _CRASH for node in graph.walk() if _has_several_diagonals(node)}
 
 
-def _foreseen(node: Node) -> Rejection | None:
-    """What is known without the converter, which would not name the node."""
-    if node.type.startswith(_WRITERS) and _holds(node, tf.resource):
-        return _WRITES_A_VARIABLE
-    if _has_several_diagonals(node):
-        return _CRASH
-    if node.type in ("Case", "StatelessCase"):
-        return _SWITCH
-    return known_fault(node)
-
-
 def _gathers_in_bodies(graph: Graph) -> list[Node]:
     bodies = (body for node in graph.walk() if node.type not in CALLS for body in node.bodies)
     return [node for body in bodies for node in body.walk() if node.type == "ResourceGather"]
@@ -190,11 +233,6 @@ def _has_several_diagonals(node: Node) -> bool:
 
 def _holds(node: Node, dtype: tf.DType) -> bool:
     return any(value.dtype == dtype for value in (*node.inputs, *node.outputs))
-
-
-def _sandboxed(graph: Graph, without: Sequence[Node] = ()) -> Any:
-    with on_cpu():
-        return Sandbox(graph).function(tflite_log.Labelled(graph, without)).get_concrete_function()
 
 
 def _unexplained(graph: Graph, error: ConversionError) -> dict[Node, Rejection]:

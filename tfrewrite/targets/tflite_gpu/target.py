@@ -17,6 +17,7 @@ from tfrewrite.engine.reading import LOOPS
 from tfrewrite.engine.sandbox import Arrays, Runner, Sandbox, on_cpu
 from tfrewrite.engine.site import Isolated, Site
 from tfrewrite.targets.base import TargetError
+from tfrewrite.targets.tflite import variables
 from tfrewrite.targets.tflite.faults import known_fault
 from tfrewrite.targets.tflite.target import ConversionError, TFLite, crashing
 from tfrewrite.targets.tflite_gpu import float16_range
@@ -24,6 +25,12 @@ from tfrewrite.targets.tflite_gpu import runtime as tflite_gpu_runtime
 from tfrewrite.targets.tflite_gpu import table as tflite_gpu_table
 from tfrewrite.targets.tflite_gpu.origins import Numbered, Origins, is_like
 from tfrewrite.targets.tflite_gpu.runtime import Delegated
+
+_WRITES_A_VARIABLE = Rejection(
+    "the GPU delegate has no variables",
+    remedy="take the state as an argument and return its new value; for a recurrent layer, use initial_state= and "
+    "return_state=True in place of stateful=True",
+)
 
 
 class TFLiteGpu(TFLite):
@@ -109,7 +116,12 @@ class TFLiteGpu(TFLite):
             raise TargetError("; ".join(map(": ".join, delegated.refusals.items())) or "part of it stays on the CPU")
         return delegated
 
+    def _foreseen(self, node: Node) -> Rejection | None:
+        return _WRITES_A_VARIABLE if variables.is_write(node) else super()._foreseen(node)
+
     def _known_obstacle(self, node: Node) -> Rejection | None:
+        if variables.is_write(node):
+            return _WRITES_A_VARIABLE
         if node.type in LOOPS:
             return Rejection("the GPU delegate has no loops", remedy="give the loop a small, fixed number of turns")
         if node.type in ("Sin", "Cos", "Tan") and not _is_constant(node) and tflite_gpu_runtime.has_coarse_sines():

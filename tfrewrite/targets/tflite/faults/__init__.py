@@ -13,6 +13,8 @@ from tfrewrite.targets.tflite.faults import (
     simplifications,
     transposes,
 )
+from tfrewrite.targets.tflite.faults._surroundings import keeping_variables
 
+__all__ = ["keeping_variables", "known_fault"]
 _FAMILIES = (dtypes, elementwise, images, indexing, linalg, loops, ranks, signals, simplifications, transposes)
 known_fault = KnownFaults("it converts, but in TFLite it", OF_COMPILERS, *(family.FAULTS for family in _FAMILIES))

@@ -1,5 +1,9 @@
 """What the TFLite converter will know of an operand, once it has frozen the variables and folded the constants."""
 
+import contextlib
+import contextvars
+from collections.abc import Collection, Iterator
+
 import numpy as np
 import tensorflow as tf
 
@@ -9,6 +13,17 @@ from tfrewrite.engine.site import known_value
 #: How many ops back a fault looks.
 DEPTH = 8
 _KEEP_ZEROS = ("Identity", "Reshape", "ExpandDims", "Squeeze", "Cast", "Neg", "BroadcastTo", "Tile", "StopGradient")
+_kept: contextvars.ContextVar[Collection[int]] = contextvars.ContextVar("tfrewrite_kept_variables", default=())
+
+
+@contextlib.contextmanager
+def keeping_variables(handles: Collection[int]) -> Iterator[None]:
+    """The variables with these ids of handles are written somewhere, and so are not frozen."""
+    token = _kept.set(handles)
+    try:
+        yield
+    finally:
+        _kept.reset(token)
 
 
 def producer(value: Value, *types: str, through: tuple[str, ...] = ()) -> Node | None:
@@ -28,7 +43,9 @@ def is_constant(value: Value, depth: int = DEPTH) -> bool:
     node = value.node
     if node is None or not depth:
         return False
-    if node.type in ("Const", "ReadVariableOp") or (node.type == "Mul" and any(map(_is_literal_zero, node.inputs))):
+    if node.type == "ReadVariableOp":
+        return _is_frozen(node)
+    if node.type == "Const" or (node.type == "Mul" and any(map(_is_literal_zero, node.inputs))):
         return True
     if node.type in ("Shape", "ZerosLike", "OnesLike"):
         return bool(node.inputs[0].shape.is_fully_defined())
@@ -41,7 +58,7 @@ def is_zero(value: Value, depth: int = DEPTH) -> bool:
     if not depth or not value.shape.is_fully_defined():
         return False
     if node is not None and node.type == "ReadVariableOp":
-        return _holds_zeros(node)
+        return _is_frozen(node) and _holds_zeros(node)
     if node is not None and node.type in (*_KEEP_ZEROS, "Mul"):
         return any(is_zero(factor, depth - 1) for factor in node.inputs[: 2 if node.type == "Mul" else 1])
     if node is not None and node.type == "ZerosLike":
@@ -50,6 +67,10 @@ def is_zero(value: Value, depth: int = DEPTH) -> bool:
     if known is None and (node is None or is_constant(value)):
         known = known_value(value.tensor)
     return known is not None and not np.any(known)
+
+
+def _is_frozen(read: Node) -> bool:
+    return not _kept.get() or id(known_value(read.inputs[0].tensor)) not in _kept.get()
 
 
 def _is_literal_zero(value: Value) -> bool:

@@ -7,6 +7,7 @@ from tfrewrite.engine.graph import Node, Value
 from tfrewrite.targets.tflite.faults._surroundings import is_constant, is_zero, producer, static_value
 
 _SUMS = ("Add", "AddV2")
+_LIMITS_OF_ACTIVATIONS = (-1, 0, 1, 6)
 _QUOTIENTS = ("RealDiv", "Div", "TruncateDiv")
 # L2_NORMALIZATION divides by at least the root of the first. The converter takes any epsilon below the second for it.
 _KERNELS_EPSILON, _LARGEST_DROPPED_EPSILON = 1.001e-12, 1e-3
@@ -118,7 +119,21 @@ def _slice_past_the_end(node: Node) -> str | None:
     return "becomes a slice that fails where a dynamic dimension is shorter than its end" if plain else None
 
 
+def _activation_of_a_product(node: Node) -> str | None:
+    """The converter fuses it into a dense layer, and makes that a BATCH_MATMUL, which has no activation."""
+    for x, limit in (node.inputs, node.inputs[::-1]) if len(node.inputs) == 2 else [(node.inputs[0], None)]:
+        product = producer(x, "MatMul", "BatchMatMulV2", through=("Reshape", "Squeeze", "ExpandDims"))
+        if product is None or x.dtype != tf.float32 or product.attrs.get("transpose_b") or product.attrs.get("adj_y"):
+            continue
+        known = 0 if limit is None else static_value(limit)
+        clips = known is not None and np.isin(known, _LIMITS_OF_ACTIVATIONS).all()
+        if clips and product.inputs[1].shape.rank == 2 and not is_constant(product.inputs[1]):
+            return "is dropped after a product of two matrices, unless the second is constant"
+    return None
+
+
 FAULTS = {
+    **dict.fromkeys(("Relu", "Relu6", "Maximum", "Minimum"), _activation_of_a_product),
     **dict.fromkeys((*_SUMS, "BiasAdd", "Sub"), _after_a_dynamic_tile),
     **dict.fromkeys(_QUOTIENTS, (_after_a_dynamic_tile, _false_l2_normalization)),
     "Mul": (_after_a_dynamic_tile, _false_l2_normalization, _product_with_zeros),
