@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tfrewrite import subjects, targets, validation
 from tfrewrite.driver.program import Options
 from tfrewrite.driver.session import Session
+from tfrewrite.engine import reading
 from tfrewrite.engine.registry import Registry
 from tfrewrite.files import models, tflite_model
 from tfrewrite.report.errors import Error, MismatchError, UnsupportedError
@@ -21,9 +22,11 @@ from tfrewrite.subjects.data import freeze as data_freeze
 from tfrewrite.subjects.keras import saving
 from tfrewrite.targets.base import Target
 from tfrewrite.targets.host import Host
+from tfrewrite.targets.tflite import recurrent
 from tfrewrite.targets.tflite.target import TFLite
 
 _SESSION = "_tfrewrite_session"
+_TFLITE_OPTIONS = "verify rtol atol rules disable signatures batch_size recurrent allow_custom_ops".split()
 
 
 def fix(
@@ -120,22 +123,59 @@ def to_tflite(subject: Any, inputs: Any = None, target: Any = "tflite", **option
 
     `options` are `verify`, `rtol`, `atol`, `rules` and `disable`, as for `fix`, and the converter's `optimizations`,
     `representative_dataset`, `inference_input_type` and `inference_output_type`. What those cost in accuracy is in
-    `explain(result).quantization_error`. `signatures` names those to convert, where not all are wanted.
+    `explain(result).quantization_error`. There are also:
+
+        signatures: The keys of those to convert, where not all are wanted.
+        batch_size: Closes the first dimension of each input that has it open.
+        recurrent: "fused", "unrolled" or "loop". By default an LSTM is fused where that is right, and the rest loops.
+        allow_custom_ops: Leaves the ops that have no builtin to kernels that the app registers.
     """
     converter_options = {name: options.pop(name) for name in tflite_model.CONVERTER_OPTIONS if name in options}
-    unknown = sorted(set(options) - {"verify", "rtol", "atol", "rules", "disable", "signatures"})
+    unknown = sorted(set(options) - set(_TFLITE_OPTIONS))
     if unknown:
         raise Error(f"to_tflite has no option {', '.join(unknown)}.")
-    if not isinstance(targets.resolve(target), TFLite):
+    tflite = targets.resolve(target)
+    if not isinstance(tflite, TFLite):
         raise Error(f"to_tflite needs a TFLite target, not {target!r}.")
     converter_options = validation.converter_options(converter_options)
     rules, disable = options.pop("rules", ()), options.pop("disable", ())
     keys = validation.signatures(options.pop("signatures", None))
+    form = validation.recurrent(options.pop("recurrent", None))
+    custom_ops = validation.flag("allow_custom_ops", options.pop("allow_custom_ops", False))
+    settings = Options(**{**options, "batch_size": validation.batch_size(options.get("batch_size"))})
     subject = models.load(subject, compiled=False) if isinstance(subject, str | os.PathLike) else subject
-    fixed = _fixed(module.narrowed(subject, keys), target, inputs, Options(**options), rules, disable)
-    converted = tflite_model.convert(fixed, session_of(fixed), converter_options)
-    session_of(fixed).warn()
-    return converted
+    subject = module.narrowed(subject, keys)
+
+    def converted(form: str | None) -> tuple[tflite_model.Converted, Session]:
+        target = tflite.with_options(custom_ops=custom_ops, recurrent=form)
+        fixed = _fixed(subject, target, inputs, settings, rules, disable)
+        return tflite_model.convert(fixed, session_of(fixed), converter_options), session_of(fixed)
+
+    if form == recurrent.FUSED or (form is None and type(tflite) is TFLite):
+        content, session = _fused_if_right(converted, settings, insist=form is not None)
+    else:
+        content, session = converted(form)
+    session.warn()
+    return content
+
+
+def _fused_if_right(
+    converted: Callable[[str], tuple[tflite_model.Converted, Session]], options: Options, *, insist: bool
+) -> tuple[tflite_model.Converted, Session]:
+    calls = recurrent.FusableCalls(any_batch=options.batch_size is not None)
+    if not (insist or options.verify):  # The converter drops an initial state that is constant, and only a check tells.
+        return converted(recurrent.LOOP)
+    try:
+        with reading.keeping_calls(calls):
+            content, session = converted(recurrent.FUSED)
+    except (UnsupportedError, MismatchError):
+        if insist or not calls.found:
+            raise
+        return converted(recurrent.LOOP)
+    if insist and not tflite_model.has_fused_lstm(content):
+        session.refuse("(recurrent layers)", "to_tflite", recurrent.NOTHING_FUSES, 'use recurrent="unrolled" or "loop"')
+        raise session.error() or AssertionError
+    return content, session
 
 
 def freeze(source: Any, folder: str | os.PathLike[str], *, steps: int | None = None, overwrite: bool = False) -> Any:

@@ -19,7 +19,6 @@ from tfrewrite.report.errors import Error, ForeignError, UnsupportedError, forei
 from tfrewrite.report.findings import FIXABLE, FIXED, Finding, Report
 from tfrewrite.subjects.function import Source
 from tfrewrite.targets.base import Target
-from tfrewrite.targets.tflite.custom_ops import TFLiteWithCustomOps
 from tfrewrite.targets.tflite.target import TFLite
 
 
@@ -39,16 +38,18 @@ def compatible(
     Args:
         function: A `tf.function`, or any function of tensors.
         converter_target_spec: TensorFlow's name for a `target` that is a `tf.lite.TargetSpec`.
-        target: As for `fix`. The default is "tflite".
+        target: As for `fix`. The default is "tflite". In TensorFlow it names the function, and may do so here.
         converter_allow_custom_ops: For "tflite", accepts ops that have no builtin, as the converter's option does.
         raise_exception: Whether to raise `UnsupportedError` in place of the warning.
         fix: Whether to run the function fixed. Only what can't be fixed then warns or raises.
     """
+    if function is None and callable(target) and not isinstance(target, type):
+        function, target = target, None
     if target is not None and converter_target_spec is not None:
         raise Error("Give `target` or `converter_target_spec`, not both.")
     resolved = targets.resolve(next(t for t in (target, converter_target_spec, "tflite") if t is not None))
     if converter_allow_custom_ops and type(resolved) is TFLite:
-        resolved = TFLiteWithCustomOps(resolved.spec)
+        resolved = resolved.with_options(custom_ops=True)
     settings = _Settings(resolved, raise_exception, fix)
 
     def decorate(function: Any) -> Compatible:

@@ -74,6 +74,8 @@ def _parser() -> argparse.ArgumentParser:
         metavar="OUT",
         help="a .tflite or .keras file, or a folder for a SavedModel",
     )
+    fix.add_argument("--batch-size", type=int, metavar="N", help="fix the batch size of a .tflite file")
+    fix.add_argument("--recurrent", choices=("fused", "unrolled", "loop"), help="the form of recurrent layers in it")
     fix.add_argument("--report", type=_path, metavar="FILE", help="also write the report: .json, .html, or else text")
     rules = commands.add_parser("rules", help="list the installed rules, or describe one")
     rules.set_defaults(command=_rules)
@@ -103,6 +105,10 @@ def _fix(arguments: argparse.Namespace, stage: Stage) -> Outcome:
     from tfrewrite.files import models, outputs
 
     given = [models.source_path(arguments.model), *filter(None, [arguments.inputs])]
+    is_tflite = arguments.output.suffix.lower() == ".tflite"
+    choices = {"recurrent": arguments.recurrent, "batch_size": arguments.batch_size}
+    if not is_tflite and any(choice is not None for choice in choices.values()):
+        raise Error(f"{arguments.output}: --recurrent and --batch-size are for a .tflite file.")
     outputs.check_place(arguments.output, given)
     if arguments.report:
         paths.check_output(arguments.report, given, folder=False)
@@ -113,9 +119,15 @@ def _fix(arguments: argparse.Namespace, stage: Stage) -> Outcome:
     stage("fixing and checking")
     try:
         with _about(arguments.model):
-            fixed = api.fix(subject, arguments.target, inputs=inputs)
-            stage("writing")
-            report = outputs.write(fixed, api.session_of(fixed), arguments.output, given[0])
+            if is_tflite:
+                content = api.to_tflite(subject, inputs, arguments.target, **choices)
+                report = api.explain(content)
+                with atomic.written_whole(arguments.output) as draft:
+                    draft.write_bytes(content)
+            else:
+                fixed = api.fix(subject, arguments.target, inputs=inputs)
+                stage("writing")
+                report = outputs.write(fixed, api.session_of(fixed), arguments.output, given[0])
     except (UnsupportedError, MismatchError) as error:
         if error.report is None or error.report.ok:
             raise
@@ -156,7 +168,7 @@ def _loaded(arguments: argparse.Namespace, stage: Stage) -> tuple[Any, Any]:
     stage("loading the model")
     output = str(getattr(arguments, "output", "")).lower()
     subject = models.load(arguments.model, unsafe=arguments.unsafe, compiled=target.trains or output.endswith(".keras"))
-    if arguments.signature or output.endswith(".tflite"):
+    if arguments.signature:
         with _about(arguments.model):
             subject = module.narrowed(subject, arguments.signature)
     return subject, examples.load(arguments.inputs, subject) if arguments.inputs else None

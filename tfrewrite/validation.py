@@ -37,6 +37,20 @@ def fallback(value: Any) -> str | None:
     raise Error(f'`fallback` must be "host" or None, not {value!r}.')
 
 
+def recurrent(value: Any) -> str | None:
+    if value is None or (isinstance(value, str) and value in ("fused", "unrolled", "loop")):
+        return value
+    raise Error(f'`recurrent` must be "fused", "unrolled", "loop" or None, not {_short(value)}.')
+
+
+def batch_size(value: Any) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < 1:
+        raise Error(f"`batch_size` must be a whole number above 0, not {_short(value)}.")
+    return int(value)
+
+
 def signatures(value: Any) -> list[str] | None:
     keys = [value] if isinstance(value, str) else value
     if keys is None:

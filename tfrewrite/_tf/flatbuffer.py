@@ -1,9 +1,16 @@
 """Edits a converted TFLite model."""
 
+import copy
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 from tensorflow.lite.python import schema_py_generated as schema
 from tensorflow.lite.tools import flatbuffer_utils
+
+from tfrewrite._tf import tflite_model
+
+FUSED_LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
+_STATE_DTYPES = {schema.TensorType.FLOAT32: "<f4", schema.TensorType.INT8: "i1", schema.TensorType.INT16: "<i2"}
 
 
 def with_signature(content: bytes, key: str, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
@@ -37,3 +44,47 @@ def in_order(content: bytes, names: Mapping[str, tuple[Sequence[str], Sequence[s
 def _tensors(names: Sequence[str], entries: Sequence[schema.TensorMapT] | None) -> list[int]:
     by_name = {entry.name.decode(): entry.tensorIndex for entry in entries or ()}
     return [by_name[name] for name in names]
+
+
+def with_lstm_state_cleared(content: bytes) -> bytes:
+    """A fused LSTM starts from the state that its last call left. This puts an op before it that writes zeros there.
+
+    That op is a SPLIT into one part: it takes each dtype, and no runtime folds it away.
+    """
+    if FUSED_LSTM not in tflite_model.op_names(content):
+        return content
+    model = flatbuffer_utils.convert_bytearray_to_object(content)
+    split = schema.OperatorCodeT()
+    split.builtinCode = split.deprecatedBuiltinCode = schema.BuiltinOperator.SPLIT
+    model.operatorCodes.append(split)
+    for graph in model.subgraphs:
+        written = {*graph.inputs, *(i for op in graph.operators or () for i in op.outputs)}
+        ops = []
+        for op in graph.operators or ():
+            for i in op.inputs:
+                if i >= 0 and graph.tensors[i].isVariable and i not in written:
+                    ops.append(_clearing(model, graph, int(i)))
+            ops.append(op)
+        graph.operators = ops
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def _clearing(model: schema.ModelT, graph: schema.SubGraphT, index: int) -> schema.OperatorT:
+    def constant(tensor: schema.TensorT, name: bytes, value: np.ndarray) -> int:
+        model.buffers.append(schema.BufferT())
+        model.buffers[-1].data = np.frombuffer(value.tobytes(), np.uint8)
+        tensor.name, tensor.shape, tensor.buffer = state.name + name, list(value.shape), len(model.buffers) - 1
+        tensor.isVariable = False
+        graph.tensors.append(tensor)
+        return len(graph.tensors) - 1
+
+    state, axis = graph.tensors[index], schema.TensorT()
+    axis.type = schema.TensorType.INT32
+    zero_points = getattr(state.quantization, "zeroPoint", None)
+    zeros = np.full(state.shape, 0 if zero_points is None else zero_points[0], _STATE_DTYPES[state.type])
+    op = schema.OperatorT()
+    op.opcodeIndex, op.outputs = len(model.operatorCodes) - 1, [index]
+    op.inputs = [constant(axis, b"/axis", np.zeros([], "<i4")), constant(copy.copy(state), b"/zeros", zeros)]
+    op.builtinOptionsType, op.builtinOptions = schema.BuiltinOptions.SplitOptions, schema.SplitOptionsT()
+    op.builtinOptions.numSplits = 1
+    return op

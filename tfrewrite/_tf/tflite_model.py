@@ -63,7 +63,7 @@ class Model:
 def read(content: bytes) -> Model:
     model = schema.Model.GetRootAs(content, 0)
     graph = schema.SubGraphT.InitFromObj(model.Subgraphs(0))
-    codes = [schema.OperatorCodeT.InitFromObj(model.OperatorCodes(i)) for i in range(model.OperatorCodesLength())]
+    codes = _codes(model)
     tensors = [_tensor(tensor, model.Buffers(tensor.buffer), content) for tensor in graph.tensors or ()]
 
     def picked(indices: Any) -> list[Tensor]:
@@ -77,11 +77,24 @@ def read(content: bytes) -> Model:
             tensor.data = np.zeros(0, np.uint8)
     ops = []
     for op in graph.operators or ():
-        code = codes[op.opcodeIndex]
-        builtin = _OPS[max(code.builtinCode, code.deprecatedBuiltinCode)]
-        name = code.customCode.decode() if builtin == "CUSTOM" else builtin
-        ops.append(Op(name, builtin == "CUSTOM", picked(op.inputs), picked(op.outputs), op.builtinOptions))
+        name, custom = codes[op.opcodeIndex]
+        ops.append(Op(name, custom, picked(op.inputs), picked(op.outputs), op.builtinOptions))
     return Model(content, picked(graph.inputs), picked(graph.outputs), ops)
+
+
+def op_names(content: bytes, *, custom_only: bool = False) -> list[str]:
+    """One for each op, those in branches, loops and other signatures included."""
+    model = schema.Model.GetRootAs(content, 0)
+    codes, graphs = _codes(model), map(model.Subgraphs, range(model.SubgraphsLength()))
+    used = (codes[graph.Operators(i).OpcodeIndex()] for graph in graphs for i in range(graph.OperatorsLength()))
+    return [name for name, custom in used if custom or not custom_only]
+
+
+def _codes(model: Any) -> list[tuple[str, bool]]:
+    """Each kind of op's name, and whether it is a custom one."""
+    codes = [schema.OperatorCodeT.InitFromObj(model.OperatorCodes(i)) for i in range(model.OperatorCodesLength())]
+    builtins = [_OPS[max(code.builtinCode, code.deprecatedBuiltinCode)] for code in codes]
+    return [(c.customCode.decode(), True) if name == "CUSTOM" else (name, False) for c, name in zip(codes, builtins)]
 
 
 def _tensor(tensor: Any, buffer: Any, content: bytes) -> Tensor:

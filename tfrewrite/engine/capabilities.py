@@ -10,7 +10,7 @@ from tfrewrite.report.errors import Error
 TARGETS_GROUP = "tfrewrite.targets"
 ALIASES = {"litert": "tflite", "litert-gpu": "tflite-gpu"}
 #: Each class of target adds its own.
-defined_names = {"tpu", "xla", "tflite", "tflite-gpu", "host"}
+defined_names = {"tpu", "xla", "tflite", "tflite-gpu", "tflite-unrolled", "host"}
 
 
 class Capabilities(str):

@@ -25,7 +25,7 @@ def rebuild(node: Node, inputs: list[Any], run: Run) -> list[Any]:
         attrs = kept_call_attrs(node.op)
         jit_compile = True if attrs.pop("_XlaMustCompile", None) is not None else None
         options = dict(autograph=False, jit_compile=jit_compile, experimental_attributes=attrs)
-        if "_implements" in attrs:  # Such a function may close over nothing.
+        if any(name.endswith("_implements") for name in attrs):  # Such a function may close over nothing.
             return list(tf.function(lambda *given: run(node.bodies[0], given), **options)(*inputs))
         return list(tf.function(lambda: run(node.bodies[0], inputs), **options)())
     if node.type in LOOPS:

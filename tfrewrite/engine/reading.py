@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+import contextvars
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -32,6 +33,9 @@ _TPU_LAUNCH = ("TPUReplicateMetadata", "TPUCompilationResult")
 _CYCLES = ("NextIteration", "RefNextIteration")
 # A call whose function has one of these attributes means more than its body.
 KEPT_CALL_ATTRS = ("_XlaMustCompile", "_implements", "_noinline")
+#: Given a call and all its attributes, returns those for whose sake it must not be inlined.
+Marks = Callable[[tf.Operation, Mapping[str, Any]], dict[str, Any]]
+_marks: contextvars.ContextVar[Marks | None] = contextvars.ContextVar("tfrewrite_marks", default=None)
 
 
 def trace(
@@ -93,7 +97,18 @@ def is_differentiable(dtype: tf.DType) -> bool:
 def kept_call_attrs(op: tf.Operation) -> dict[str, Any]:
     attrs = {**_tf.function_attrs(op, op.get_attr("f").name), **op.node_def.attr}
     found = {name: attrs[name] for name in KEPT_CALL_ATTRS if name in attrs}
-    return {name: value for name, value in found.items() if value.WhichOneof("value") != "b" or value.b}
+    found = {name: value for name, value in found.items() if value.WhichOneof("value") != "b" or value.b}
+    return {**found, **marks(op, attrs)} if (marks := _marks.get()) else found
+
+
+@contextlib.contextmanager
+def keeping_calls(marks: Marks) -> Iterator[None]:
+    """For a target that knows some functions by their attributes. Graphs that are read inside are replayed inside."""
+    token = _marks.set(marks)
+    try:
+        yield
+    finally:
+        _marks.reset(token)
 
 
 def _read_if_variable(leaf: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 from tfrewrite import targets
 from tfrewrite._keras.library import library_of
 from tfrewrite.driver.session import Session
-from tfrewrite.files import atomic, paths, saved_model, saved_model_folder, tflite_model
+from tfrewrite.files import atomic, paths, saved_model, saved_model_folder
 from tfrewrite.report.errors import Error, gist
 from tfrewrite.report.findings import Report
 from tfrewrite.targets.tflite.target import TFLite
@@ -39,9 +39,7 @@ def write(fixed: Any, session: Session, path: Path, source: Path) -> Report:
     suffix = path.suffix.lower()
     notes: list[str] = []
     with atomic.written_whole(path, saved_model_folder.own_files) as draft:
-        if suffix == ".tflite":
-            draft.write_bytes(tflite_model.convert(fixed, session, {}))
-        elif suffix == ".keras":
+        if suffix == ".keras":
             try:
                 fixed.save(str(draft))
             except (TypeError, ValueError, NotImplementedError) as error:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import statistics
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,16 +13,16 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf, quiet
-from tfrewrite._tf import flatbuffer
+from tfrewrite._tf import flatbuffer, tflite_model
 from tfrewrite.driver.program import Export
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.sandbox import Arrays, Result, Sandbox, draws_random_numbers
 from tfrewrite.files import call_sequence, saved_model
 from tfrewrite.report.errors import Error, MismatchError, UnsupportedError, gist
 from tfrewrite.report.findings import Report
-from tfrewrite.report.notes import Unverified
+from tfrewrite.report.notes import Caution, Unverified
 from tfrewrite.targets.base import TargetError
-from tfrewrite.targets.tflite import runtime, variables
+from tfrewrite.targets.tflite import recurrent, runtime, variables
 from tfrewrite.targets.tflite.target import TFLite
 from tfrewrite.verify import compare
 from tfrewrite.verify.compare import Disagreement, Tolerance
@@ -28,6 +30,7 @@ from tfrewrite.verify.pair import Pair
 from tfrewrite.verify.rewrites import with_nans_of
 
 CONVERTER_OPTIONS = ("optimizations", "representative_dataset", "inference_input_type", "inference_output_type")
+_TIMED_CALLS, _TIMED_SECONDS = 15, 0.25
 
 
 class Converted(bytes):
@@ -41,20 +44,44 @@ def convert(fixed: Any, session: Session, options: Mapping[str, Any]) -> Convert
     target = session.target
     assert isinstance(target, TFLite)
     exports = saved_model.exports_of(session)
+    size = session.options.batch_size
+    if size and not any(spec.shape[:1] == [size] for export in exports.values() for spec in export.result.specs):
+        raise Error(f"`batch_size` is {size}, but no input has an open first dimension, or one of that size.")
     with quiet.silenced():
         content = _converted(fixed, session, {})
-        for key, export in exports.items() if session.options.verify else ():
+        runs = target.can_run(content)
+        for key, export in exports.items() if session.options.verify and runs else ():
             _check(content, key, export, session)
-        if session.options.verify and _keeps_state(exports):
+        if session.options.verify and runs and _keeps_state(exports):
             _check_state(content, session)
+        if has_fused_lstm(content):
+            session.note(recurrent.STATE_IS_CLEARED)
+        if custom := target.custom_ops_in(content):
+            session.note(Caution(f"the app must register kernels for the custom ops {', '.join(custom)}"))
         report = session.report()
         if options:
             content = _converted(fixed, session, {**options, **({"target_spec": target.spec} if target.spec else {})})
-            errors = [e for key, export in exports.items() for e in _quantization_errors(content, key, export)]
+            errors = [e for key, export in exports.items() if runs for e in _quantization_errors(content, key, export)]
             report = dataclasses.replace(report, quantization_error=max(errors, default=None))
+        seconds = _seconds_per_call(content, exports) if runs else None
     converted = Converted(content)
-    converted.report = report
+    converted.report = dataclasses.replace(
+        report, file_bytes=len(content), op_count=len(tflite_model.op_names(content)), interpreter_seconds=seconds
+    )
     return converted
+
+
+def has_fused_lstm(content: bytes) -> bool:
+    return flatbuffer.FUSED_LSTM in tflite_model.op_names(content)
+
+
+def _seconds_per_call(content: bytes, exports: Mapping[str, Export]) -> float | None:
+    """The median for the main signature, or else the first."""
+    key = "serving_default" if "serving_default" in exports else next(iter(exports))
+    call, samples, times = _caller(content, exports), exports[key].program.samples, list[float]()
+    while samples and len(times) <= _TIMED_CALLS and sum(times[1:]) < _TIMED_SECONDS:
+        call(key, samples[0], times)
+    return statistics.median(times[1:]) if times else None  # The first call also allocates.
 
 
 def _converted(fixed: Any, session: Session, options: Mapping[str, Any]) -> bytes:
@@ -126,7 +153,7 @@ def _check(content: bytes, key: str, export: Export, session: Session) -> None:
     try:
         for sample in export.program.samples or ():
             result = _run(content, key, export, sample)
-            if result is not None and not draws_random_numbers(export.result):
+            if not draws_random_numbers(export.result):
                 pair.error(with_nans_of(pair.expected(sample), result), sample, with_state=False)
                 session.record_checks(["values of the converted file"])
     except Disagreement as disagreement:
@@ -139,7 +166,7 @@ def _quantization_errors(content: bytes, key: str, export: Export) -> list[float
     run_original = Sandbox(export.program.graph).runner()
     for sample in (export.program.samples or [])[: len(export.program.examples) or None]:
         result = _run(content, key, export, sample)
-        for new, old in zip(result.outputs if result else (), run_original(sample).outputs):
+        for new, old in zip(result.outputs, run_original(sample).outputs):
             if compare.is_inexact(old) and new.shape == old.shape:
                 difference = compare.largest_size(compare.widened(new) - compare.widened(old))
                 errors.append(difference / (compare.largest_size(old) or 1.0))
@@ -149,9 +176,8 @@ def _quantization_errors(content: bytes, key: str, export: Export) -> list[float
 def _check_state(content: bytes, session: Session) -> None:
     """Two random streams lead to different states, so signatures that draw numbers are left out."""
     exports = {key: export for key, export in session.exports.items() if not draws_random_numbers(export.result)}
-    caller = _caller(content, exports)
     try:
-        calls = call_sequence.check(exports, caller, session.options) if caller else 0
+        calls = call_sequence.check(exports, _caller(content, exports), session.options)
     except Disagreement as disagreement:
         message = f"In the converted file, over a sequence of calls, {disagreement}"
         raise MismatchError(message, session.report()) from None
@@ -162,25 +188,26 @@ def _check_state(content: bytes, session: Session) -> None:
             session.note(Unverified(f"what {key} leaves for later calls is unverified in the converted file"))
 
 
-def _run(content: bytes, key: str, export: Export, sample: Arrays) -> Result | None:
-    caller = _caller(content, {key: export})
-    return caller(key, sample) if caller else None
+def _run(content: bytes, key: str, export: Export, sample: Arrays) -> Result:
+    return _caller(content, {key: export})(key, sample)
 
 
-def _caller(content: bytes, exports: Mapping[str, Export]) -> Callable[[str, Arrays], Result] | None:
-    """Calls one interpreter through its signatures, as users will. None for a model that can't run here."""
-    if runtime.has_select_ops(content):
-        return None
+def _caller(content: bytes, exports: Mapping[str, Export]) -> Callable[..., Result]:
+    """Calls one interpreter through its signatures, as users will."""
     interpreter = functools.cache(lambda: runtime.interpreter_class()(model_content=content))
     runner_of = functools.cache(lambda key: interpreter().get_signature_runner(key))
 
-    def call(key: str, sample: Arrays) -> Result:
+    def call(key: str, sample: Arrays, times: list[float] | None = None) -> Result:
         export = exports[key]
         try:
             with quiet.captured_stderr():
                 runner = runner_of(key)
                 inputs, outputs = runner.get_input_details(), runner.get_output_details()
-                given = runner(**{name: _quantized(x, inputs[name]) for name, x in zip(export.input_names, sample)})
+                arguments = {name: _quantized(x, inputs[name]) for name, x in zip(export.input_names, sample)}
+                start = time.perf_counter()
+                given = runner(**arguments)
+                if times is not None:
+                    times.append(time.perf_counter() - start)
         except (RuntimeError, ValueError) as error:
             raise Error(f"The converted model fails in the TFLite interpreter: {gist(error)}") from None
         return Result([_dequantized(given[name], outputs[name]) for name in export.output_names])

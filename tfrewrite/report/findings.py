@@ -11,6 +11,8 @@ from tfrewrite.report.errors import Error
 
 FORMAT_VERSION = 1
 FIXED, FIXABLE, ON_HOST, UNSUPPORTED = "fixed", "fixable", "on host", "unsupported"
+# Fields that older reports lack.
+_OPTIONAL = ("verified", "file_bytes", "op_count", "interpreter_seconds")
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,11 @@ class Report:
     quantization_error: float | None = None
     #: Whether every part that will run was run and compared. None in a stored report that doesn't say.
     verified: bool | None = None
+    #: From `to_tflite`: the model's size, and its ops, those in loops and branches included.
+    file_bytes: int | None = None
+    op_count: int | None = None
+    #: The time of one call in the interpreter on this machine, on one thread and the first sample.
+    interpreter_seconds: float | None = None
 
     @property
     def ok(self) -> bool:
@@ -55,8 +62,7 @@ class Report:
 
     def to_json(self) -> str:
         fields = dataclasses.asdict(self)
-        if self.verified is None:
-            del fields["verified"]
+        fields = {name: value for name, value in fields.items() if value is not None or name not in _OPTIONAL}
         return json.dumps({"version": FORMAT_VERSION, "ok": self.ok, **fields}, indent=2)
 
     @classmethod
@@ -67,8 +73,8 @@ class Report:
                 raise Error(f"The report has format version {stored['version']}; upgrade tfrewrite to read it.")
             findings = tuple(Finding(**{**f, "not_applied": tuple(f["not_applied"])}) for f in stored["findings"])
             checks, notes = tuple(stored["checks"]), tuple(stored["notes"])
-            moved, verified = stored["quantization_error"], stored.get("verified")
-            return cls(stored["target"], findings, stored["judge"], checks, notes, moved, verified)
+            moved, optional = stored["quantization_error"], {name: stored.get(name) for name in _OPTIONAL}
+            return cls(stored["target"], findings, stored["judge"], checks, notes, moved, **optional)
         except (ValueError, KeyError, TypeError) as error:
             raise Error(f"This is not a tfrewrite report: {error!r}") from None
 

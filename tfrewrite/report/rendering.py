@@ -45,6 +45,10 @@ def summary(report: Report) -> str:
     text = f"{report.target}: {', '.join(counts) or 'nothing to fix'}. Judged by {report.judge}. {_checked(report)}."
     if report.quantization_error is not None:
         text += f" Quantisation then moves outputs by up to {report.quantization_error:.2%} of their largest value."
+    if report.file_bytes is not None:
+        text += f" The file has {report.file_bytes:,} bytes and {report.op_count:,} ops."
+    if report.interpreter_seconds is not None:
+        text += f" A call takes {report.interpreter_seconds * 1e3:,.3f} ms in the interpreter here."
     return text
 
 

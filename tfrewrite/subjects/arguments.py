@@ -86,6 +86,21 @@ def at_shapes_of(signature: Any, example: Any) -> Any:
     return arguments.filled(closed)
 
 
+def at_batch_size(signature: Any, examples: Sequence[Any], size: int) -> tuple[Any, list[Any]]:
+    """Closes each first dimension that is open. The examples' rows are cut or repeated to fit."""
+    arguments = Arguments(signature)
+    batched = [bool(spec.shape.rank) and spec.shape[0] is None for spec in arguments.inputs]
+    closed = [
+        tf.TensorSpec([size, *spec.shape[1:]], spec.dtype, spec.name) if is_open else spec
+        for spec, is_open in zip(arguments.inputs, batched)
+    ]
+    fitted = [
+        [np.resize(x, (size, *x.shape[1:])) if is_open else x for x, is_open in zip(sample, batched)]
+        for sample in as_samples(examples, arguments.specs)
+    ]
+    return arguments.filled(closed), [arguments.filled(sample) for sample in fitted]
+
+
 def _fitted(leaf: Any, spec: tf.TensorSpec, position: int) -> np.ndarray | None:
     given = leaf if isinstance(leaf, tf.TensorSpec) else _converted(leaf)
     if not spec.shape.is_compatible_with(given.shape):

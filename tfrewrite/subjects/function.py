@@ -21,7 +21,7 @@ from tfrewrite.engine.replay import as_compiled_call
 from tfrewrite.lift.eager import traceable
 from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
 from tfrewrite.subjects import distributed
-from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, example_calls, leaf_names
+from tfrewrite.subjects.arguments import Arguments, as_samples, at_batch_size, at_shapes_of, example_calls, leaf_names
 from tfrewrite.subjects.plan import Plan
 from tfrewrite.subjects.python_state import fingerprint
 
@@ -202,6 +202,8 @@ def fix(
     source = Source.of(subject)
     source.holder = holder
     examples = example_calls(inputs)
+    if session.options.batch_size and source.input_signature is not None:
+        source.input_signature, examples = at_batch_size(source.input_signature, examples, session.options.batch_size)
     if session.target.needs_static_shapes and examples and source.input_signature is not None:
         source.input_signature, examples = at_shapes_of(source.input_signature, examples[0]), examples[:1]
     fixed = FixedFunction(source, session)

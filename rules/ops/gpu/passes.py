@@ -50,7 +50,7 @@ def _inline(node: Node, inputs: list[Any], run: Run) -> list[Any]:
 @lowering(
     when=lambda node: bool(node.bodies) or node.type.startswith("TensorList"),
     inline=_inline,
-    targets=GPU,
+    targets=(GPU, "tflite-unrolled"),
     samples=sample(
         lambda x: tf.scan(lambda a, row: tf.cond(a[0] > 0, lambda: a - row, lambda: a * row), x), normal(3, 2)
     ),

@@ -15,7 +15,7 @@ from tfrewrite._keras.library import keras_class_names
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.sandbox import Arrays
 from tfrewrite.report.errors import Error
-from tfrewrite.subjects.arguments import Arguments, as_samples, at_shapes_of, example_calls
+from tfrewrite.subjects.arguments import Arguments, as_samples, at_batch_size, at_shapes_of, example_calls
 
 _DECLARED = "_tfrewrite_inputs"
 
@@ -29,7 +29,7 @@ class Inputs:
     batches: list[tuple[Any, ...]] = field(default_factory=list)
 
 
-def candidates(layer: Any, inputs: Any, is_model: bool, static: bool) -> list[Inputs]:
+def candidates(layer: Any, inputs: Any, is_model: bool, static: bool, batch_size: int | None = None) -> list[Inputs]:
     """Ways to call the layer, the most general first. Empty if neither it nor the user says what it takes."""
     calls = example_calls(inputs)
     batches = calls if is_model and isinstance(inputs, tf.data.Dataset) else []
@@ -43,6 +43,9 @@ def candidates(layer: Any, inputs: Any, is_model: bool, static: bool) -> list[In
         signatures = [opened(calls[0]), calls[0]]
     else:
         signatures = [call for call in (_remembered(layer),) if call is not None]
+    if batch_size and signatures:
+        signature, calls = at_batch_size(signatures[0], calls, batch_size)
+        signatures = [signature]
     if static and calls:
         signatures, calls = [at_shapes_of(signatures[0], calls[0])], calls[:1]
     found = []

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfrewrite import quiet
-from tfrewrite.engine.graph import Graph
+from tfrewrite.engine import control_flow
+from tfrewrite.engine.graph import Graph, Node
+from tfrewrite.engine.reading import CALLS, kept_call_attrs
 from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.sandbox import Arrays, Result, Runner
 from tfrewrite.report.errors import gist
 from tfrewrite.targets.base import TargetError
-from tfrewrite.targets.tflite import process, variables
+from tfrewrite.targets.tflite import process, recurrent, variables
 from tfrewrite.targets.tflite.worker import interpreter_class, invoke
 
 # The name of a Select TF op, in any subgraph. A flatbuffer's strings are a 32-bit length, the text and a zero.
@@ -25,15 +29,17 @@ class AsWritten(Replay):
 
     faithful = False
 
+    def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
+        if node.type in CALLS and recurrent.is_lstm(kept_call_attrs(node.op)):
+            return control_flow.rebuild(node, inputs, self.run)
+        return super().node(node, inputs)
+
 
 def has_select_ops(content: bytes) -> bool:
     return _SELECT_OP.search(content) is not None
 
 
-def runner(content: bytes, graph: Graph) -> Runner | None:
-    """None for a model with Select TF ops, which no Python interpreter runs."""
-    if has_select_ops(content):
-        return None
+def runner(content: bytes, graph: Graph) -> Runner:
     try:
         with quiet.captured_stderr():
             interpreter = interpreter_class()(model_content=content)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import tempfile
 import weakref
@@ -11,17 +12,18 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import quiet
-from tfrewrite._tf import flatbuffer
+from tfrewrite._tf import flatbuffer, tflite_model
 from tfrewrite._tf.converter import UNPOLISHED, no_functions_left_over, no_trace_under_way
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
-from tfrewrite.engine.reading import CALLS
+from tfrewrite.engine.reading import CALLS, LOOPS
 from tfrewrite.engine.sandbox import Arrays, Runner, Sandbox, on_cpu
 from tfrewrite.engine.site import Isolated, Site
 from tfrewrite.report.errors import ForeignError, foreign_code, gist
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.targets.tflite import log as tflite_log
+from tfrewrite.targets.tflite import recurrent as recurrent_forms
 from tfrewrite.targets.tflite import runtime as tflite_runtime
 from tfrewrite.targets.tflite import variables
 from tfrewrite.targets.tflite.faults import keeping_variables, known_fault
@@ -48,10 +50,28 @@ class TFLite(Target):
 
     def __init__(self, spec: tf.lite.TargetSpec | None = None) -> None:
         self.spec = spec
+        self._custom_ops = False
+        self._recurrent = recurrent_forms.LOOP
         self._converted: weakref.WeakKeyDictionary[Graph, bytes] = weakref.WeakKeyDictionary()
         self._alone: dict[Any, Rejection | None] = {}
         #: The handles of the variables that one signature writes and another uses, by their ids.
         self._shared: dict[int, tf.Tensor] = {}
+
+    def with_options(self, *, custom_ops: bool = False, recurrent: str | None = None) -> TFLite:
+        """`custom_ops` is for an app that brings its own kernels for the ops that have no builtin."""
+        other = copy.copy(self)
+        TFLite.__init__(other, self.spec)
+        other._custom_ops, other._recurrent = custom_ops, recurrent or recurrent_forms.LOOP
+        if recurrent == recurrent_forms.UNROLLED:
+            other.families = (*self.families, recurrent_forms.UNROLLING)
+        return other
+
+    def can_run(self, content: bytes) -> bool:
+        """No Python interpreter has Select TF ops, or the app's own."""
+        return not tflite_runtime.has_select_ops(content) and not self.custom_ops_in(content)
+
+    def custom_ops_in(self, content: bytes) -> list[str]:
+        return sorted(set(tflite_model.op_names(content, custom_only=True))) if self._custom_ops else []
 
     @property
     def judge(self) -> str:
@@ -113,7 +133,8 @@ class TFLite(Target):
         return notes
 
     def runner(self, graph: Graph) -> Runner | None:
-        return tflite_runtime.runner(self.convert(graph), graph)
+        content = self.convert(graph)
+        return tflite_runtime.runner(content, graph) if self.can_run(content) else None
 
     def guarded_runner(self, graph: Graph) -> Runner | None:
         return self.runner(graph) and tflite_runtime.guarded_runner(self.convert(graph), graph)
@@ -153,6 +174,8 @@ class TFLite(Target):
         if node.type == "AssignVariableOp" and node.inputs[1].dtype in (tf.int64, tf.uint32):
             if node.inputs[1].shape == [2]:
                 return _ADVANCES_A_SEED
+        if node.type in LOOPS and self._recurrent == recurrent_forms.UNROLLED:
+            return recurrent_forms.NOT_UNROLLED
         if _has_several_diagonals(node):
             return _CRASH
         if node.type in ("Case", "StatelessCase"):
@@ -164,14 +187,15 @@ class TFLite(Target):
             try:
                 with foreign_code():
                     converter = make()
-                    converter.target_spec = self.float_spec
+                    converter.target_spec, converter.allow_custom_ops = self.float_spec, self._custom_ops
                     for name, value in options.items():
                         setattr(converter, name, value)
-                    return bytes(converter.convert())
+                    content = bytes(converter.convert())
             except ForeignError as failed:
                 logged = tflite_log.refusals(log())
                 message = logged[0].reason() if logged else tflite_log.unlabelled(gist(failed.error))
                 raise ConversionError(message, log()) from failed.error
+        return flatbuffer.with_lstm_state_cleared(content) if self._recurrent == recurrent_forms.FUSED else content
 
     def _lists_and_what_they_hide(self, graph: Graph, writes: list[Node], log: str) -> dict[Node, Rejection]:
         """An error about a TensorList stops the converter before it looks at any other op."""

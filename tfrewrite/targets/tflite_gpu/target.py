@@ -16,6 +16,7 @@ from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.reading import LOOPS
 from tfrewrite.engine.sandbox import Arrays, Runner, Sandbox, on_cpu
 from tfrewrite.engine.site import Isolated, Site
+from tfrewrite.report.errors import Error
 from tfrewrite.targets.base import TargetError
 from tfrewrite.targets.tflite import variables
 from tfrewrite.targets.tflite.faults import known_fault
@@ -46,6 +47,12 @@ class TFLiteGpu(TFLite):
         super().__init__()
         self._models: weakref.WeakKeyDictionary[Graph, Model] = weakref.WeakKeyDictionary()
         self._last_delegated: tuple[Model, Delegated] | None = None
+
+    def with_options(self, *, custom_ops: bool = False, recurrent: str | None = None) -> TFLite:
+        if custom_ops or recurrent not in (None, "unrolled"):
+            option = "`allow_custom_ops`" if custom_ops else f'recurrent="{recurrent}"'
+            raise Error(f'{option} goes with target="tflite": the GPU delegate would leave such ops to the CPU.')
+        return self
 
     @property
     def judge(self) -> str:

@@ -7,6 +7,7 @@ from tfrewrite.engine.graph import Node, Value
 from tfrewrite.targets.tflite.faults._surroundings import is_constant, producer, static_value
 
 _KEEP_SHAPE = ("Real", "Imag", "Cast", "Neg", "Abs", "Sin", "Cos", "Tanh", "Sqrt", "Square")
+_BOUNDED = ("Tanh", "Sigmoid", "Relu6", "Softmax", "Softsign", "Sin", "Cos")
 # Up to this whole divisor, a float32 quotient rounds up to a whole number only where it is larger than 16,000.
 _LARGEST_SAFE_DIVISOR = 1024
 
@@ -70,13 +71,28 @@ def _saturates(node: Node) -> str | None:
     return "gives the least int32 where the power should wrap around" if overflows else None
 
 
+def _overflows(node: Node) -> str | None:
+    """Mish, x * tanh(softplus(x)), is x either way, and a bounded argument never gets that far."""
+    tanhs = _consumers(node.outputs[0].tensor)
+    products = [op for tanh in tanhs if tanh.type == "Tanh" for op in _consumers(tanh.outputs[0])]
+    gated = all(op.type == "Mul" and any(x is node.op.inputs[0] for x in op.inputs) for op in products)
+    is_mish = bool(products) and gated and all(op.type == "Tanh" for op in tanhs)
+    return None if is_mish or producer(node.inputs[0], *_BOUNDED) else "overflows above 88"
+
+
+def _consumers(tensor: tf.Tensor) -> list[tf.Operation]:
+    """Copies are passed over, but for one that nothing reads: the function returns that."""
+    further = [(op, _consumers(op.outputs[0]) if op.type == "Identity" else []) for op in tensor.consumers()]
+    return [user for op, later in further for user in later or [op]]
+
+
 FAULTS = {
     **dict.fromkeys(("DivNoNan", "MulNoNan", "Xdivy", "Xlogy"), _broadcasts_open_shapes),
     "Atan2": _never_broadcasts,
     "FloorDiv": _divides_in_float64,
     "Pow": _saturates,
     "IsInf": "is false for infinity",
-    "Softplus": "overflows above 88",
+    "Softplus": _overflows,
     "Log1p": "loses values near zero",
     "Xlog1py": "loses values near zero",
     "Expm1": "loses values near zero",

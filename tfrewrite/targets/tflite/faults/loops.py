@@ -2,16 +2,17 @@
 
 from tfrewrite import _tf
 from tfrewrite.engine.graph import Node
-from tfrewrite.engine.reading import CALLS
+from tfrewrite.engine.reading import CALLS, kept_call_attrs
+from tfrewrite.targets.tflite.recurrent import is_lstm
 
 
 def _is_fusable_lstm(node: Node) -> str | None:
-    """tf-keras marks the function around its LSTM loop. Any copy of the loop is inlined, and has lost the mark."""
+    """Any copy of the loop is inlined, and has lost its mark; unless `to_tflite` keeps it, and clears the state."""
     caller = node.origin.caller
     if node.op is not node.origin.op or caller is None or caller.op.type not in CALLS:
         return None
-    mark = _tf.function_attrs(caller.op, caller.op.get_attr("f").name).get("api_implements")
-    fusable = mark is not None and mark.s.startswith(b"lstm_")
+    attrs = _tf.function_attrs(caller.op, caller.op.get_attr("f").name)
+    fusable = is_lstm(attrs) and not is_lstm(kept_call_attrs(caller.op))
     return "can become a fused LSTM, which keeps its state from one call to the next" if fusable else None
 
 
