@@ -28,6 +28,7 @@ PRECEDENCE = (
     "tfrewrite_rules.ops.indexing.scatters",
     "tfrewrite_rules.ops.reductions.segments",
     # A list is given a fixed form before the loop around it is changed.
+    "tfrewrite_rules.ops.control.ragged_lists",
     "tfrewrite_rules.ops.control.lists",
     "tfrewrite_rules.ops.control.growing_lists",
     "tfrewrite_rules.ops.control.loops",

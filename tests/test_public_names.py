@@ -56,6 +56,12 @@ def test_the_built_in_rules_import_only_public_names():
                 assert {alias.name for alias in node.names} <= set(PUBLIC[node.module].split()), file
 
 
+def test_options_of_to_tflite_and_fields_of_the_report():
+    options = "signatures batch_size recurrent allow_custom_ops optimizations representative_dataset rtol atol".split()
+    report = tfrewrite.explain(tfrewrite.to_tflite(tf.exp, np.ones(1, "float32"), **dict.fromkeys(options)))
+    assert {"verified", "quantization_error", "file_bytes", "op_count", "interpreter_seconds"} <= set(vars(report))
+
+
 def test_version(capsys):
     with pytest.raises(SystemExit):
         cli.main(["--version"])

@@ -142,17 +142,20 @@ def to_tflite(subject: Any, inputs: Any = None, target: Any = "tflite", **option
     keys = validation.signatures(options.pop("signatures", None))
     form = validation.recurrent(options.pop("recurrent", None))
     custom_ops = validation.flag("allow_custom_ops", options.pop("allow_custom_ops", False))
-    settings = Options(**{**options, "batch_size": validation.batch_size(options.get("batch_size"))})
+    batch_size = validation.batch_size(options.pop("batch_size", None))
+    settings = Options(**options)
     subject = models.load(subject, compiled=False) if isinstance(subject, str | os.PathLike) else subject
     subject = module.narrowed(subject, keys)
 
     def converted(form: str | None) -> tuple[tflite_model.Converted, Session]:
-        target = tflite.with_options(custom_ops=custom_ops, recurrent=form)
+        target = tflite.with_options(custom_ops=custom_ops, recurrent=form, batch_size=batch_size)
         fixed = _fixed(subject, target, inputs, settings, rules, disable)
         return tflite_model.convert(fixed, session_of(fixed), converter_options), session_of(fixed)
 
-    if form == recurrent.FUSED or (form is None and type(tflite) is TFLite):
-        content, session = _fused_if_right(converted, settings, insist=form is not None)
+    # The converter drops an initial state that is constant, and only a check tells.
+    if form == recurrent.FUSED or (form is None and settings.verify and type(tflite) is TFLite):
+        calls = recurrent.FusableCalls(any_batch=batch_size is not None)
+        content, session = _fused_if_right(converted, calls, insist=form is not None)
     else:
         content, session = converted(form)
     session.warn()
@@ -160,11 +163,8 @@ def to_tflite(subject: Any, inputs: Any = None, target: Any = "tflite", **option
 
 
 def _fused_if_right(
-    converted: Callable[[str], tuple[tflite_model.Converted, Session]], options: Options, *, insist: bool
+    converted: Callable[[str], tuple[tflite_model.Converted, Session]], calls: recurrent.FusableCalls, *, insist: bool
 ) -> tuple[tflite_model.Converted, Session]:
-    calls = recurrent.FusableCalls(any_batch=options.batch_size is not None)
-    if not (insist or options.verify):  # The converter drops an initial state that is constant, and only a check tells.
-        return converted(recurrent.LOOP)
     try:
         with reading.keeping_calls(calls):
             content, session = converted(recurrent.FUSED)

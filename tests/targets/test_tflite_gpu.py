@@ -98,3 +98,10 @@ def test_values_outside_float16_are_noted(scale, fate, without_driver):
 def test_a_target_spec_with_the_gpu_back_end_means_this_target():
     spec = tf.lite.TargetSpec(experimental_supported_backends=["GPU"])
     assert tfrewrite.check(tf.exp, spec, inputs=X).target == "tflite-gpu"
+
+
+def test_what_the_opencl_delegate_lacks_is_rewritten_or_named():
+    function = lambda x, count: (tf.round(x) + tf.math.ceil(x), count * 3)
+    report = tfrewrite.check(function, "tflite-gpu", inputs=(np.float32([[0.5, -1.2]]), np.int32([[1, 2]])))
+    assert {finding.op: finding.status for finding in report.findings} == {"Round": "fixable", "Ceil": "fixable"}
+    assert "the OpenCL delegate on phones would still leave these to the CPU: MUL on int32" in report.notes

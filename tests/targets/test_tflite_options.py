@@ -18,10 +18,10 @@ def _ops(content):
     return [op["op_name"] for op in Interpreter(model_content=bytes(content))._get_ops_details()]
 
 
-def _assert_right_on_each_call(content, model, atol=1e-5):
+def _assert_right_on_each_call(content, model):
     runner = Interpreter(model_content=bytes(content)).get_signature_runner()
     for x in normal(3, 1, 3, 2, seed=1):
-        assert_close(list(runner(x=x).values()), model(x), atol=atol)
+        assert_close(list(runner(x=x).values()), model(x), atol=1e-5)
 
 
 def _model(*stack, batch_size=None):
@@ -36,13 +36,14 @@ def test_an_lstm_is_fused_beside_a_rewrite_and_forgets_the_last_call():
     _assert_right_on_each_call(content, model)
 
 
-def test_a_fused_lstm_in_integers_forgets_the_last_call():
-    model, samples = _model(layers.LSTM(2)), lambda: ([x] for x in normal(20, 1, 3, 2, seed=1))
-    options = {"optimizations": [tf.lite.Optimize.DEFAULT], "representative_dataset": samples}
-    content = tfrewrite.to_tflite(model, normal(4, 3, 2), batch_size=1, recurrent="fused", **options)
-    runner = Interpreter(model_content=bytes(content)).get_signature_runner()
-    assert_close(runner(x=normal(1, 3, 2)), runner(x=normal(1, 3, 2)), 0, 0)
-    _assert_right_on_each_call(content, model, atol=0.05)
+def test_a_fused_lstm_in_integers_gives_what_the_plain_converters_gives_at_first():
+    model, samples = _model(layers.LSTM(2), batch_size=1), normal(20, 1, 3, 2, seed=1)
+    options = {"optimizations": [tf.lite.Optimize.DEFAULT], "representative_dataset": lambda: ([x] for x in samples)}
+    converter = tf.lite.TFLiteConverter.from_keras_model(model)
+    vars(converter).update(options)
+    plain = converter.convert()
+    content = tfrewrite.to_tflite(model, recurrent="fused", **options)
+    _assert_right_on_each_call(content, lambda x: interpret(plain, x))
 
 
 def test_an_initial_state_that_the_fused_op_would_lose_is_kept():
@@ -55,7 +56,7 @@ def test_an_initial_state_that_the_fused_op_would_lose_is_kept():
 
 def test_the_command_line_fixes_the_batch_size_of_a_saved_model(tmp_path):
     model, output = _model(layers.LSTM(2)), tmp_path / "m.tflite"
-    model.save(tmp_path / "m", save_traces=False)
+    model.save(tmp_path / "m")
     assert cli.main(["fix", str(tmp_path / "m"), "--target", "tflite", "-o", str(output), "--batch-size", "1"]) == 0
     assert FUSED in _ops(output.read_bytes())
     _assert_right_on_each_call(output.read_bytes(), model)

@@ -15,7 +15,7 @@ import tensorflow as tf
 from google.protobuf import message, text_format
 
 from tfrewrite import _tf
-from tfrewrite.files import keras_files, paths, saved_model_folder
+from tfrewrite.files import keras_files, old_control_flow, paths, saved_model_folder
 from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
 
 _CODE = re.compile(r"(?P<file>.+\.py)(:(?P<name>[^:/\\]*))?", re.IGNORECASE | re.DOTALL)
@@ -71,24 +71,32 @@ def _folder(path: Path, unsafe: bool, compiled: bool) -> Any:
             f"{path}: the SavedModel is damaged, cut off or incomplete; export it again. ({gist(failed.error)})"
         ) from failed.error
     if hasattr(loaded, "prune"):
-        signatures = {key: _without_old_variables(signature) for key, signature in loaded.signatures.items()}
+        try:
+            with foreign_code():
+                signatures = {key: _modernized(signature) for key, signature in loaded.signatures.items()}
+        except ForeignError as failed:
+            raise Error(f"{path}: its TensorFlow 1 graph can't be rebuilt: {gist(failed.error)}") from failed.error
         loaded.signatures = _tf.signature_map(signatures)
     return loaded
 
 
-def _without_old_variables(signature: Any) -> Any:
+def _modernized(signature: Any) -> Any:
     """TensorFlow 1's first kind of variable can't be compiled, converted or saved again, so it becomes a constant."""
     ops = signature.graph.get_operations()
     variables = [op.outputs[0] for op in ops if op.type in _OLD_VARIABLES]
-    if not variables or any(op.type.startswith(("Assign", "Scatter", "CountUpTo")) for op in ops):
+    if any(op.type.startswith(("Assign", "Scatter", "CountUpTo")) for op in ops):
+        return signature
+    if not variables and not old_control_flow.is_used_in(signature):
         return signature
     with signature.graph.as_default():
         reads = [tf.identity(variable) for variable in variables]
-    values = signature.prune([], reads)()
+    values = signature.prune([], reads)() if variables else []
     _, specs = signature.structured_input_signature
-    pruned = signature.prune([*signature.inputs[: len(specs)], *variables], signature.structured_outputs)
-    names = _tf.keyword_order(signature)
-    return tf.function(lambda **x: pruned(*(x[name] for name in names), *values)).get_concrete_function(**specs)
+    feeds = [*signature.inputs[: len(specs)], *variables]
+    pruned = signature.prune(feeds, signature.structured_outputs) if variables else signature
+    names, call = _tf.keyword_order(signature), old_control_flow.modernized(pruned)
+    function = tf.function(lambda **x: call(*(x[name] for name in names), *values), autograph=False)
+    return function.get_concrete_function(**specs)
 
 
 def _file(path: Path, unsafe: bool, compiled: bool) -> Any:
@@ -127,11 +135,14 @@ def _frozen_graph(path: Path) -> tf.Module:
             ops = whole.graph.get_operations()
             inputs = {op.name: op.outputs[0] for op in ops if op.type == "Placeholder"}
             unread = [op for op in ops if op.outputs and not any(y.consumers() for y in op.outputs)]
-            outputs = {op.name: op.outputs[0] for op in unread if op.type not in _NOT_OUTPUTS}
-            pruned = whole.prune(list(inputs.values()), outputs)
+            ends = [op for op in unread if op.type not in _NOT_OUTPUTS]
+            outputs = {op.name: op.outputs[0] for op in old_control_flow.results_among(ends, whole.graph)}
+            pruned = old_control_flow.modernized(whole.prune(list(inputs.values()), outputs))
             specs = [tf.TensorSpec(x.shape, x.dtype, name) for name, x in inputs.items()]
             module = tf.Module()
-            module.signatures = {"serving_default": tf.function(lambda *x: pruned(*x)).get_concrete_function(*specs)}
+            module.signatures = {
+                "serving_default": tf.function(lambda *x: pruned(*x), autograph=False).get_concrete_function(*specs)
+            }
     except ForeignError as failed:
         raise Error(f"{path}: the graph can't be imported: {gist(failed.error)}") from failed.error
     return module

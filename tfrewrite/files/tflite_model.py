@@ -44,7 +44,7 @@ def convert(fixed: Any, session: Session, options: Mapping[str, Any]) -> Convert
     target = session.target
     assert isinstance(target, TFLite)
     exports = saved_model.exports_of(session)
-    size = session.options.batch_size
+    size = session.target.batch_size
     if size and not any(spec.shape[:1] == [size] for export in exports.values() for spec in export.result.specs):
         raise Error(f"`batch_size` is {size}, but no input has an open first dimension, or one of that size.")
     with quiet.silenced():
@@ -88,7 +88,8 @@ def _converted(fixed: Any, session: Session, options: Mapping[str, Any]) -> byte
     target = session.target
     assert isinstance(target, TFLite)
     try:
-        if len(session.exports) > 1 or _keeps_state(session.exports):
+        fuses = any(recurrent.is_fusable(node) for export in session.exports.values() for node in export.result.walk())
+        if len(session.exports) > 1 or fuses or _keeps_state(session.exports):
             return target.convert_signatures(_signatures(fixed, session.exports), **_by_name(options, session.exports))
         ((key, export),) = session.exports.items()
         sandboxed = Sandbox(export.result).function(runtime.AsWritten(), names=export.input_names)

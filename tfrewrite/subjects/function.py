@@ -202,8 +202,8 @@ def fix(
     source = Source.of(subject)
     source.holder = holder
     examples = example_calls(inputs)
-    if session.options.batch_size and source.input_signature is not None:
-        source.input_signature, examples = at_batch_size(source.input_signature, examples, session.options.batch_size)
+    if session.target.batch_size and source.input_signature is not None:
+        source.input_signature, examples = at_batch_size(source.input_signature, examples, session.target.batch_size)
     if session.target.needs_static_shapes and examples and source.input_signature is not None:
         source.input_signature, examples = at_shapes_of(source.input_signature, examples[0]), examples[:1]
     fixed = FixedFunction(source, session)

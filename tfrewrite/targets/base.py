@@ -37,6 +37,8 @@ class Target(abc.ABC):
     keeps_nan = True
     #: Whether open dimensions must be closed, at the sizes of the user's examples, before anything is traced.
     needs_static_shapes = False
+    #: The size at which to close the first dimension of each input that has it open.
+    batch_size: int | None = None
     #: Whether the runtime is held to the edge cases of each rewrite, as the CPU is, and not only to real values.
     runs_edge_cases = True
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import tensorflow as tf
 
+from tfrewrite.engine import bisection
 from tfrewrite.engine.graph import Node
 from tfrewrite.engine.outcome import Rejection
-from tfrewrite.engine.sandbox import draws_random_numbers, why_not_runnable
+from tfrewrite.engine.sandbox import Arrays, draws_random_numbers, why_not_runnable
 from tfrewrite.engine.site import Isolated, Site
 from tfrewrite.targets.base import Target
 from tfrewrite.verify import derived
@@ -39,7 +41,7 @@ def at_fault(failure: FailsOnTarget, target: Target, *, wrong_values_only: bool 
 
 
 def _failing_alone(failure: FailsOnTarget, target: Target) -> dict[Node, FailsOnTarget]:
-    """Runs each distinct op alone on the target, on the values that reach it."""
+    """Runs each distinct op apart from the others on the target, on the values that reach it, many in one trial."""
     distinct: dict[object, tuple[Node, Isolated]] = {}
     for node in failure.graph.walk():
         if node.inputs and node.outputs and not node.bodies and node.type not in _PASS_THROUGH:
@@ -51,16 +53,44 @@ def _failing_alone(failure: FailsOnTarget, target: Target) -> dict[Node, FailsOn
         reaching = derived.values_reaching(failure.graph, wanted, [failure.sample])
     except tf.errors.OpError:
         return {}  # The failure then stands, with no op to blame.
-    failing = {}
+    trials = []
     for node, isolated in distinct.values():
         alone = isolated.original() if reaching[node] else None
-        # An op that the target runs only when fused with others can't be tried alone.
-        if alone is None or why_not_runnable(alone) or target.rejects(node):
-            continue
-        pair = Pair(alone, alone, Tolerance.of([alone], None, None))
-        try:
-            if chosen := pair.valid(reaching[node]):
-                errors_on_target(pair, chosen, target, values=not draws_random_numbers(alone))
-        except FailsOnTarget as error:
-            failing[node] = error
+        if alone is not None and not why_not_runnable(alone):
+            pair = Pair(alone, alone, Tolerance.of([alone], None, None))
+            trials += [_Trial(node, pair, chosen)] if (chosen := pair.valid(reaching[node])) else []
+    alike: dict[object, list[_Trial]] = {}
+    for trial in trials:
+        alike.setdefault((trial.pair.tolerance.rtol, draws_random_numbers(trial.pair.new)), []).append(trial)
+    failing = {}
+    for group in alike.values():
+        for trial in bisection.suspects(group, lambda some: _all_pass(some, target)):
+            # An op that the target runs only when fused with others can't be tried alone.
+            if not target.rejects(trial.node) and (error := _failure(trial.pair, trial.samples, target)):
+                failing[trial.node] = error
     return failing
+
+
+@dataclass(frozen=True)
+class _Trial:
+    node: Node
+    pair: Pair
+    samples: list[Arrays]
+
+
+def _all_pass(trials: Sequence[_Trial], target: Target) -> bool:
+    together = bisection.side_by_side([trial.pair.new for trial in trials])
+    if target.survey(together):  # A compiler may crash on what it is known to reject.
+        return False
+    turns = range(max(len(trial.samples) for trial in trials))
+    samples = [[x for trial in trials for x in trial.samples[turn % len(trial.samples)]] for turn in turns]
+    pair = Pair(together, together, trials[0].pair.tolerance)
+    return len(pair.valid(samples)) == len(samples) and _failure(pair, samples, target) is None
+
+
+def _failure(pair: Pair, samples: Sequence[Arrays], target: Target) -> FailsOnTarget | None:
+    try:
+        errors_on_target(pair, samples, target, values=not draws_random_numbers(pair.new))
+    except FailsOnTarget as error:
+        return error
+    return None

@@ -74,3 +74,16 @@ def _summarising(x: tf.Tensor) -> tf.Tensor:
 def drop_summary(*inputs: Any) -> None:
     """Drops the writing of a summary."""
     note("a summary is dropped, so TensorBoard won't show it; return the value and write it outside", matters=True)
+
+
+@tfrewrite.rule(
+    "EnsureShape",
+    targets="tflite",
+    samples=[Sample(lambda x: tf.ensure_shape(x, [None, 3]), _VALUES.astype("int64"), shapes=[[None, None]])],
+)
+def declared_shape_via_reshape(x: tf.Tensor, *, shape: tf.TensorShape) -> tf.Tensor:
+    """Reshapes to the declared sizes, which tells the converter of them."""
+    note("ensure_shape now refuses only a tensor with another number of values")
+    if shape.rank is None:
+        return tf.identity(x)
+    return tf.reshape(x, [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(shape)])

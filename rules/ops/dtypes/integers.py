@@ -61,6 +61,15 @@ def integer_abs(x: tf.Tensor) -> tf.Tensor:
     return tf.where(x < 0, 0 - x, x)
 
 
+@tfrewrite.rule(["Maximum", "Minimum"], targets="tflite", samples=[Sample(lambda x: tf.clip_by_value(x, 0, 6), _LARGE)])
+def int64_limit_via_select(x: tf.Tensor, y: tf.Tensor, *, node: Node) -> tf.Tensor:
+    """Compares and selects, where the converter would turn a limit on int64 into a ReLU."""
+    _require(x, tf.int64)
+    if not any(known is not None and np.isin(known, (-1, 0, 1, 6)).all() for known in map(tf.get_static_value, (x, y))):
+        raise tfrewrite.Decline("neither operand is a limit of a ReLU")
+    return tf.where(x > y if node.type == "Maximum" else x < y, x, y)
+
+
 @tfrewrite.rule("Sign", targets="tflite", samples=[Sample(tf.sign, _LARGE)])
 def integer_sign(x: tf.Tensor) -> tf.Tensor:
     """Compares an int64 with zero."""

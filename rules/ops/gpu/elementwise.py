@@ -12,13 +12,14 @@ from tfrewrite_rules._samples import integers, normal
 from tfrewrite_rules.ops.gpu._blocks import GPU, apart, as_four, binary, chosen, expanded, sample, shaped, sizes
 
 _UNARY = """
-    Abs Ceil Cos Elu Exp Floor LeakyRelu Log LogicalNot Neg Reciprocal Relu Relu6 Rint Round Rsqrt Sigmoid Sign Sin Sqrt
+    Abs Cos Elu Exp Floor LeakyRelu Log LogicalNot Neg Reciprocal Relu Relu6 Rsqrt Sigmoid Sign Sin Sqrt
     Square Tanh
 """.split()
 _BINARY = """
     Add AddV2 Atan2 Div Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual LogicalAnd LogicalOr Maximum Minimum
     Mul NotEqual Pow RealDiv SquaredDifference Sub
 """.split()
+_HALVES = np.array([[-2.5, -1.5, -0.5, 0.49999997], [0.5, 1.5, 2.7, 8388609]], "float32")
 _WITH_NAN = np.array([1, np.nan, -np.inf, 0], "float32")
 
 
@@ -63,6 +64,24 @@ def gpu_broadcasting(a: tf.Tensor, b: tf.Tensor, *, node: Node) -> tf.Tensor:
 def gpu_unary(x: tf.Tensor, *, node: Node) -> tf.Tensor:
     """Works on four axes, and apart from the op before, which the converter would fuse it with."""
     return shaped(emit(node, [apart(shaped(x, as_four(sizes(x))))])[0], sizes(x))
+
+
+@tfrewrite.rule("Ceil", targets=GPU, samples=sample(tf.math.ceil, _HALVES))
+def gpu_ceil_via_floor(x: tf.Tensor) -> tf.Tensor:
+    """Rounds the negative down."""
+    return shaped(-tf.floor(-shaped(x, as_four(sizes(x)))), sizes(x))
+
+
+@tfrewrite.rule(["Round", "Rint"], targets=GPU, samples=sample(tf.round, _HALVES))
+def gpu_round_via_floor(x: tf.Tensor) -> tf.Tensor:
+    """Rounds down, and adds one past the half, or at the half after an odd number."""
+    if not x.dtype.is_floating:
+        return apart(x)
+    four = shaped(x, as_four(sizes(x)))
+    below = tf.floor(four)
+    rest, odd = four - below, below - 2 * tf.floor(below * 0.5)
+    flag = lambda condition: tf.cast(condition, x.dtype)
+    return shaped(below + tf.maximum(flag(rest > 0.5), flag(rest >= 0.5) * flag(odd > 0.5)), sizes(x))
 
 
 @tfrewrite.rule("BiasAdd", targets=GPU, samples=sample(tf.nn.bias_add, normal(2, 1, 2, 3, 2), normal(2)))

@@ -121,7 +121,7 @@ class _Grid(NamedTuple):
         """A box that ends on the image's edge is inside or not by its last bit, and the kernels round differently."""
         points = []
         for axis in (0, 1):
-            start, end = boxes[:, axis, None], boxes[:, axis + 2, None]
+            start, end = _column(boxes, axis), _column(boxes, axis + 2)
             extent, gaps = floats(shape[axis + 1] - 1), tf.maximum(floats(size[axis] - 1), 1.0)
             if ratio_first:
                 step = product(end - start, quotient(extent, gaps))
@@ -144,6 +144,11 @@ class _Grid(NamedTuple):
 
     def _pixel(self, y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
         return (self.which * self.shape[1] + tf.cast(y, tf.int32)) * self.shape[2] + tf.cast(x, tf.int32)
+
+
+def _column(matrix: tf.Tensor, index: int) -> tf.Tensor:
+    """After a `tf.stack`, TensorFlow's optimizer drops the new axis of `matrix[:, index, None]`."""
+    return matrix[:, index : index + 1]
 
 
 def _read(image: tf.Tensor, pixels: tf.Tensor) -> tf.Tensor:
@@ -194,7 +199,7 @@ def glimpse_via_gather(
     about_middle = node.type == "ExtractGlimpse" or (centered and normalized)
     for axis, new in enumerate(entries(size, 2)):
         old = floats(shape[axis + 1])
-        first = product(offsets[:, axis, None], old if normalized else 1.0)
+        first = product(_column(offsets, axis), old if normalized else 1.0)
         if centered:
             first = product(first, 0.5 if about_middle else 1.0) + old / 2
         if about_middle:

@@ -38,7 +38,7 @@ def fix(subject: Any, inputs: Any, session: Session) -> Fixed:
     is_model = isinstance(subject, keras.Model)
     ran_eagerly = is_model and bool(subject.run_eagerly)
     candidates = keras_inputs.candidates(
-        subject, inputs, is_model, session.target.needs_static_shapes, session.options.batch_size
+        subject, inputs, is_model, session.target.needs_static_shapes, session.target.batch_size
     )
     if not candidates and not subject.built and (is_model or not _has_no_build(subject)):
         raise _unbuilt(subject)

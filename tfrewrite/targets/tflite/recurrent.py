@@ -7,7 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfrewrite.engine.graph import Node
 from tfrewrite.engine.outcome import Rejection
+from tfrewrite.engine.reading import CALLS, kept_call_attrs
 
 FUSED, UNROLLED, LOOP = "fused", "unrolled", "loop"
 #: The name by which a rule asks for `recurrent="unrolled"`.
@@ -43,6 +45,11 @@ class FusableCalls:
             return {}
         self.found = True
         return {name: attrs[name] for name in _MARKS if name in attrs}
+
+
+def is_fusable(node: Node) -> bool:
+    """The converter fuses such a call only from a SavedModel."""
+    return node.type in CALLS and is_lstm(kept_call_attrs(node.op))
 
 
 def is_lstm(attrs: Mapping[str, Any]) -> bool:

@@ -12,7 +12,6 @@ import tensorflow as tf
 from tfrewrite import quiet
 from tfrewrite.engine import control_flow
 from tfrewrite.engine.graph import Graph, Node
-from tfrewrite.engine.reading import CALLS, kept_call_attrs
 from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.sandbox import Arrays, Result, Runner
 from tfrewrite.report.errors import gist
@@ -30,7 +29,7 @@ class AsWritten(Replay):
     faithful = False
 
     def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
-        if node.type in CALLS and recurrent.is_lstm(kept_call_attrs(node.op)):
+        if recurrent.is_fusable(node):
             return control_flow.rebuild(node, inputs, self.run)
         return super().node(node, inputs)
 

@@ -14,6 +14,7 @@ import tensorflow as tf
 from tfrewrite import quiet
 from tfrewrite._tf import flatbuffer, tflite_model
 from tfrewrite._tf.converter import UNPOLISHED, no_functions_left_over, no_trace_under_way
+from tfrewrite.engine import bisection
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
@@ -57,10 +58,13 @@ class TFLite(Target):
         #: The handles of the variables that one signature writes and another uses, by their ids.
         self._shared: dict[int, tf.Tensor] = {}
 
-    def with_options(self, *, custom_ops: bool = False, recurrent: str | None = None) -> TFLite:
+    def with_options(
+        self, *, custom_ops: bool = False, recurrent: str | None = None, batch_size: int | None = None
+    ) -> TFLite:
         """`custom_ops` is for an app that brings its own kernels for the ops that have no builtin."""
         other = copy.copy(self)
         TFLite.__init__(other, self.spec)
+        other.batch_size = batch_size
         other._custom_ops, other._recurrent = custom_ops, recurrent or recurrent_forms.LOOP
         if recurrent == recurrent_forms.UNROLLED:
             other.families = (*self.families, recurrent_forms.UNROLLING)
@@ -107,8 +111,7 @@ class TFLite(Target):
             else:
                 refused = self._named_in(error.log, graph)
             if not refused:
-                unknown = (node for node in graph.walk() if node not in foreseen)
-                refused = {node: refusal for node in unknown if (refusal := self._refusal_alone(node))}
+                refused = self._refusals_alone([node for node in graph.walk() if node not in foreseen])
             return {**(refused or ({} if foreseen else _unexplained(graph, error))), **foreseen}
         return foreseen
 
@@ -161,7 +164,8 @@ class TFLite(Target):
 
     def _trial(self, graph: Graph, without: Sequence[Node], **options: Any) -> bytes:
         replay = tflite_log.Labelled(graph, without)
-        if any(variables.is_write(node) and node not in without for node in graph.walk()):
+        nodes = [node for node in graph.walk() if node not in without]
+        if any(map(variables.is_write, nodes)) or any(map(recurrent_forms.is_fusable, nodes)):
             return self.convert_signatures(variables.Signatures.showing_state(graph, replay), **options)
         with on_cpu():
             concrete = Sandbox(graph).function(replay).get_concrete_function()
@@ -226,9 +230,23 @@ class TFLite(Target):
             return {node: why for node, why in refused.items() if node.type not in _WHOLE_ACCESSES}
         return refused
 
+    def _refusals_alone(self, nodes: Sequence[Node]) -> dict[Node, Rejection]:
+        def all_convert(group: Sequence[Isolated]) -> bool:
+            try:
+                self.convert(bisection.side_by_side([isolated.original() for isolated in group]))
+            except ConversionError:
+                return False
+            self._alone.update(dict.fromkeys(isolated.key for isolated in group))
+            return True
+
+        sites = (Isolated(Site.of(node)) for node in nodes if _stands_alone(node))
+        untried = {isolated.key: isolated for isolated in sites if isolated.key not in self._alone}
+        for isolated in bisection.suspects(list(untried.values()), all_convert):
+            self._refusal_alone(isolated.site.root)
+        return {node: refusal for node in nodes if (refusal := self._refusal_alone(node))}
+
     def _refusal_alone(self, node: Node) -> Rejection | None:
-        handles = _holds(node, tf.resource) or _holds(node, tf.variant)
-        if node.bodies or handles or not node.inputs or node.type in ("Identity", "IdentityN"):
+        if not _stands_alone(node):
             return None
         isolated = Isolated(Site.of(node))
         if isolated.key not in self._alone:
@@ -244,6 +262,11 @@ class TFLite(Target):
 def crashing(graph: Graph) -> dict[Node, Rejection]:
     """The converter must not be shown a graph that has any of these."""
     return {node: _CRASH for node in graph.walk() if _has_several_diagonals(node)}
+
+
+def _stands_alone(node: Node) -> bool:
+    handles = _holds(node, tf.resource) or _holds(node, tf.variant)
+    return not (node.bodies or handles or not node.inputs or node.type in ("Identity", "IdentityN"))
 
 
 def _gathers_in_bodies(graph: Graph) -> list[Node]:

@@ -63,11 +63,13 @@ class Signatures:
         shown: Sequence[tf.Tensor] = (),
     ) -> None:
         """The last of `outputs` name the final values of the variables behind the handles in `shown`."""
+        outputs = outputs or ["done"]  # The converter drops a signature that returns nothing.
 
         def signature(*arguments: tf.Tensor) -> dict[str, tf.Tensor]:
             _tf.watch(list(self._copies.values()))
             results = replay.run(graph, arguments, {key: copy.handle for key, copy in self._copies.items()})
-            return dict(zip(outputs, [*results, *(self._copies[id(handle)].read_value() for handle in shown)]))
+            results += [self._copies[id(handle)].read_value() for handle in shown]
+            return dict(zip(outputs, results or [tf.constant(True)]))
 
         specs = [tf.TensorSpec(spec.shape, spec.dtype, name) for spec, name in zip(graph.specs, inputs)]
         with on_cpu():

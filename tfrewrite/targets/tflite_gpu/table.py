@@ -1,7 +1,7 @@
 """What TFLite's GPU delegates ask of each op in a converted model.
 
-The conditions are those of the OpenGL and OpenCL delegates on phones, from LiteRT's `gpu_compatibility.cc`, and those
-under which the WebGPU delegate of ai-edge-litert 2.4 refuses an op or gives wrong numbers.
+The conditions are those that delegates on phones share, from LiteRT's `gpu_compatibility.cc`, and those under which
+the WebGPU delegate of ai-edge-litert 2.4 refuses an op or gives wrong numbers. `opencl.py` has what is only noted.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ DTYPES = ("float32", "int32", "bool")
 MAX_RANK = 4
 _CASTS = {("bool", "float32"), ("float32", "bool"), ("float32", "int32"), ("int32", "float32")}
 _COMPARISONS = "EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL"
+COMPARISONS = _COMPARISONS.split()
 _ON_BOOLEANS = frozenset(
     f"{_COMPARISONS} CAST LOGICAL_AND LOGICAL_NOT LOGICAL_OR REDUCE_ALL REDUCE_ANY RESHAPE SELECT SELECT_V2 "
     "TRANSPOSE".split()
@@ -54,6 +55,10 @@ def _no_conditions(op: Op) -> Iterator[str]:
     yield from ()
 
 
+def _not_on_phones(op: Op) -> Iterator[str]:
+    yield "GPU delegates on phones have no such op"
+
+
 def _constant_parameters(op: Op) -> Iterator[str]:
     if not all(tensor.constant for tensor in op.inputs[1:]):
         yield "in the GPU delegate all its inputs but the first must be constants"
@@ -78,7 +83,7 @@ def _binary(op: Op) -> Iterator[str]:
         yield f"GPU delegates on phones can't broadcast {list(a.shape)} with {list(b.shape)}"
     if a is b and op.name not in ("ADD", "MUL"):
         yield "the GPU delegate can't take one tensor as both inputs"
-    if op.name in _COMPARISONS.split() and not (a.constant or b.constant or short.rank):
+    if op.name in COMPARISONS and not (a.constant or b.constant or short.rank):
         yield "the GPU delegate can't compare scalars"
     for constant, other in ((a, b), (b, a)):
         if not constant.constant:
@@ -183,13 +188,14 @@ def _fully_connected(op: Op) -> Iterator[str]:
 _CONDITIONS: dict[str, Condition] = {
     name: condition
     for condition, names in {
-        _no_conditions: "ABS CEIL COS ELU EXP FLOOR GELU HARD_SWISH LEAKY_RELU LOG LOGICAL_NOT LOGISTIC NEG PRELU RELU "
-        "RELU6 RELU_N1_TO_1 ROUND RSQRT SIGN SIN SQRT SQUARE TANH AVERAGE_POOL_2D MAX_POOL_2D BATCH_MATMUL CONV_2D "
+        _no_conditions: "ABS COS ELU EXP FLOOR GELU HARD_SWISH LEAKY_RELU LOG LOGICAL_NOT LOGISTIC NEG PRELU RELU "
+        "RELU6 RELU_N1_TO_1 RSQRT SIGN SIN SQRT SQUARE TANH AVERAGE_POOL_2D MAX_POOL_2D BATCH_MATMUL CONV_2D "
         "TRANSPOSE_CONV CONCATENATION PACK UNPACK SPLIT SPLIT_V DEPTH_TO_SPACE SPACE_TO_DEPTH",
         _constant_parameters: "RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR",
         _int32_parameters: "MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM TILE TRANSPOSE",
         _binary: "ADD ATAN2 DIV FLOOR_DIV FLOOR_MOD LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM MUL POW SQUARED_DIFFERENCE "
         f"SUB {_COMPARISONS}",
+        _not_on_phones: "CEIL ROUND",
         _add_n: "ADD_N",
         _cast: "CAST",
         _cumsum: "CUMSUM",

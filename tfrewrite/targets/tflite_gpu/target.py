@@ -1,4 +1,4 @@
-"""TFLite's GPU delegates. An op counts as running only if none of them would leave it to the CPU."""
+"""TFLite's GPU delegates. An op counts as running if the real one here and the table both take it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from tfrewrite.targets.base import TargetError
 from tfrewrite.targets.tflite import variables
 from tfrewrite.targets.tflite.faults import known_fault
 from tfrewrite.targets.tflite.target import ConversionError, TFLite, crashing
-from tfrewrite.targets.tflite_gpu import float16_range
+from tfrewrite.targets.tflite_gpu import float16_range, opencl
 from tfrewrite.targets.tflite_gpu import runtime as tflite_gpu_runtime
 from tfrewrite.targets.tflite_gpu import table as tflite_gpu_table
 from tfrewrite.targets.tflite_gpu.origins import Numbered, Origins, is_like
@@ -48,11 +48,13 @@ class TFLiteGpu(TFLite):
         self._models: weakref.WeakKeyDictionary[Graph, Model] = weakref.WeakKeyDictionary()
         self._last_delegated: tuple[Model, Delegated] | None = None
 
-    def with_options(self, *, custom_ops: bool = False, recurrent: str | None = None) -> TFLite:
+    def with_options(
+        self, *, custom_ops: bool = False, recurrent: str | None = None, batch_size: int | None = None
+    ) -> TFLite:
         if custom_ops or recurrent not in (None, "unrolled"):
             option = "`allow_custom_ops`" if custom_ops else f'recurrent="{recurrent}"'
             raise Error(f'{option} goes with target="tflite": the GPU delegate would leave such ops to the CPU.')
-        return self
+        return super().with_options(batch_size=batch_size)
 
     @property
     def judge(self) -> str:
@@ -104,7 +106,9 @@ class TFLiteGpu(TFLite):
         return found
 
     def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
+        left = [] if _has_open_inputs(graph) else opencl.left_to_the_cpu(self._model(graph))
         return [
+            *([f"the OpenCL delegate on phones would still leave these to the CPU: {', '.join(left)}"] if left else []),
             f"the GPU delegate needs static shapes, so the result is for inputs of {_shapes(graph)} only",
             "what a GPU makes of infinity, NaN or an argument outside an op's domain is up to its driver",
             *float16_range.warnings(graph, samples),

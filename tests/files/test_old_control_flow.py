@@ -1,0 +1,47 @@
+"""TensorFlow 1's loops and conditionals, against a session that runs the very graph."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import assert_close, interpret, normal
+
+import tfrewrite
+
+v1 = tf.compat.v1
+
+
+def _detector(x, scale):
+    def per_image(row):
+        grown = v1.while_loop(lambda i, y: i < 2, lambda i, y: (i + 1, tf.tanh(y) * scale), [0, row])[1]
+        return v1.cond(row[0] > 0, lambda: (tf.cosh(grown), row), lambda: (-grown, row * 2))
+
+    with tf.control_dependencies([v1.assert_less(x, 1e9)]):
+        first, second = v1.map_fn(per_image, tf.identity(x), (tf.float32, tf.float32))
+    flat = tf.reshape(first + second, [-1])
+    longer = lambda i, y: (i + 1, tf.concat([y, flat[i : i + 1]], 0))
+    return v1.while_loop(
+        lambda i, y: i < 2, longer, [0, flat[:1] + tf.reduce_sum(flat)], [tf.TensorShape([]), tf.TensorShape([None])]
+    )[1]
+
+
+@pytest.mark.parametrize("form", ["frozen graph", "SavedModel"])
+def test_loops_and_conditionals_convert(form, tmp_path):
+    samples, path = [normal(3, 2), -normal(2, 2, seed=1)], tmp_path / "model.pb"
+    v1.disable_control_flow_v2()
+    try:
+        with tf.Graph().as_default() as graph, v1.Session() as session:
+            x = v1.placeholder(tf.float32, [None, 2], "x")
+            y = tf.identity(_detector(x, v1.get_variable("scale", initializer=np.float32([2, 3]))), "y")
+            assert {"Enter", "Switch", "TensorArrayV3"} <= {op.type for op in graph.get_operations()}
+            session.run(v1.global_variables_initializer())
+            expected = [session.run(y, {x: sample}) for sample in samples]
+            if form == "SavedModel":
+                v1.saved_model.simple_save(session, str(path), {"x": x}, {"y": y})
+            else:
+                frozen = v1.graph_util.convert_variables_to_constants(session, graph.as_graph_def(), ["y"])
+                path.write_bytes(frozen.SerializeToString())
+    finally:
+        v1.enable_control_flow_v2()
+    content = bytes(tfrewrite.to_tflite(path, samples[0]))
+    for sample, want in zip(samples, expected):
+        assert_close(interpret(content, sample), want, atol=1e-5)
