@@ -46,6 +46,15 @@ def test_a_fused_lstm_in_integers_gives_what_the_plain_converters_gives_at_first
     _assert_right_on_each_call(content, lambda x: interpret(plain, x))
 
 
+def test_a_fused_lstm_counts_past_ten():
+    model = tf_keras.Sequential([tf_keras.Input((40, 1), 1), layers.LSTM(1)])
+    # All gates are open, so the cell adds up the signs of its inputs.
+    model.set_weights([np.float32([[0, 0, 9, 0]]), np.zeros((1, 4)), np.float32([20, 20, 0, 20])])
+    x = np.float32([1] * 21 + [-1] * 19).reshape(1, 40, 1)
+    content = bytes(tfrewrite.to_tflite(model, x, recurrent="fused"))
+    assert_close(interpret(content, x), model(x), atol=1e-4)
+
+
 def test_an_initial_state_that_the_fused_op_would_lose_is_kept():
     x = tf_keras.Input((3, 2), 1, name="x")
     lstm = layers.LSTM(2)

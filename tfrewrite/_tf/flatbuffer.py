@@ -49,7 +49,8 @@ def _tensors(names: Sequence[str], entries: Sequence[schema.TensorMapT] | None) 
 def with_lstm_state_cleared(content: bytes) -> bytes:
     """A fused LSTM starts from the state that its last call left. This puts an op before it that writes zeros there.
 
-    That op is a SPLIT into one part: it takes each dtype, and no runtime folds it away.
+    That op is a SPLIT into one part: it takes each dtype, and no runtime folds it away. In float, this also lifts the
+    limit of 10 that the converter puts on the cell's state, which Keras doesn't have.
     """
     if FUSED_LSTM not in tflite_model.op_names(content):
         return content
@@ -65,6 +66,9 @@ def with_lstm_state_cleared(content: bytes) -> bytes:
                 if i >= 0 and graph.tensors[i].isVariable and i not in written:
                     ops.append(_clearing(model, graph, int(i)))
             ops.append(op)
+            if isinstance(op.builtinOptions, schema.UnidirectionalSequenceLSTMOptionsT):
+                if graph.tensors[op.outputs[0]].type == schema.TensorType.FLOAT32:
+                    op.builtinOptions.cellClip = 0.0
         graph.operators = ops
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
