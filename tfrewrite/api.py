@@ -16,8 +16,8 @@ from tfrewrite.engine.registry import Registry
 from tfrewrite.files import models, tflite_model
 from tfrewrite.report.errors import Error, MismatchError, UnsupportedError
 from tfrewrite.report.findings import FIXABLE, FIXED, Report
-from tfrewrite.subjects import split as splitting
 from tfrewrite.subjects import module
+from tfrewrite.subjects import split as splitting
 from tfrewrite.subjects.data import freeze as data_freeze
 from tfrewrite.subjects.keras import saving
 from tfrewrite.targets.base import Target
