@@ -99,14 +99,28 @@ def _distributed(variables: Sequence[Any]) -> Iterator[tuple[tf.Tensor, Any]]:
                 yield variable.packed_handle if packed else variable.handle, container()
 
 
-@contextlib.contextmanager
-def strategies_watched(callback: Callable[[Any], None]) -> Iterator[None]:
+def strategies_watched(callback: Callable[[Any], object]) -> contextlib.AbstractContextManager[None]:
     """Calls back with the strategy of each distributed variable that the current trace is about to use."""
+    return _watched(lambda used: [callback(variable.distribute_strategy) for _, variable in _distributed([used])])
 
+
+def packed_gradients() -> contextlib.AbstractContextManager[None]:
+    """Outside a TPU program, a trace reads a variable by its packed handle, and a tape looks for its first copy's."""
+
+    def connect(variable: Any) -> None:
+        if isinstance(variable, PackedDistributedVariable) and variable.trainable:
+            first = variable._distributed_variables[0]
+            tape.variable_accessed(first)
+            record.record_operation("captured_value", [variable.packed_handle], [first.handle], lambda dy: [dy])
+
+    return _watched(connect)
+
+
+@contextlib.contextmanager
+def _watched(callback: Callable[[Any], Any]) -> Iterator[None]:
     class Watched(ObjectIdentityWeakSet):
         def add(self, variable: Any) -> None:
-            for _, distributed in _distributed([variable]):
-                callback(distributed.distribute_strategy)
+            callback(variable)
             super().add(variable)
 
     graph = ops.get_default_graph()

@@ -64,13 +64,18 @@ def mend_loop(program: Program, session: Session, *, checked: bool = False) -> L
 def trace_example(function: Callable[..., Any], specs: Sequence[tf.TensorSpec], session: Session) -> tuple[Graph, bool]:
     """Also tells whether it is a step that meets the other replicas. That is traced inside `strategy.run`."""
 
-    def stop_outside_scope(strategy: Any) -> None:
-        if not tf.distribute.has_strategy():
+    runs_replicas = False
+
+    def stop_outside_replicas(strategy: Any) -> None:
+        nonlocal runs_replicas
+        # Being in the strategy's scope says nothing: a TPUStrategy's variable enters it to be read.
+        runs_replicas = runs_replicas or distribute.in_replica_thread() or distribute.in_tpu_program()
+        if not runs_replicas:
             raise _UsesStrategy(strategy)
 
     def watched(*tensors: tf.Tensor) -> Any:
         # Before the first variable is read: outside its strategy, an optimizer would build itself wrongly.
-        with distribute.strategies_watched(stop_outside_scope):
+        with distribute.strategies_watched(stop_outside_replicas):
             return function(*tensors)
 
     strategy = tf.distribute.get_strategy()
@@ -159,10 +164,14 @@ class _UsesStrategy(BaseException):
 def _meets_other_replicas(
     function: Callable[..., Any], specs: Sequence[tf.TensorSpec], strategy: Any, session: Session
 ) -> bool:
+    def differentiable(*tensors: tf.Tensor) -> Any:
+        with distribute.packed_gradients():
+            return function(*tensors)
+
     with distribute.as_first_replica(strategy) as replica:
         # A function that calls `strategy.run` itself fails here. Any other failure shows again in the real trace.
         with contextlib.suppress(ForeignError), foreign_code():
-            session.trace(function, specs)
+            session.trace(differentiable, specs)
     return replica.met_others
 
 

@@ -48,6 +48,14 @@ def test_the_loop_becomes_one_tpu_program_a_step(tpu_strategy):
     assert report.verified and "values on the CPU" in report.checks and "were not run" in report.notes[-1]
 
 
+def test_one_replicas_step_is_checked_outside_the_scope_and_joins_the_tpu_program(tpu_strategy):
+    trainer = Trainer(tf_keras, tpu_strategy)
+    step = tfrewrite.fix(trainer.step, "tpu", inputs=(X[:4], Y[:4]))
+    assert tfrewrite.explain(step).verified
+    (ops,), _ = tpu_programs(trainer.distributed(step).get_concrete_function(batches(tpu_strategy).element_spec))
+    assert ops.count("CrossReplicaSum") >= 6 and not BAD_OPS & set(ops)
+
+
 def test_what_a_replica_cannot_run_is_refused_and_what_the_host_runs_is_not(strategy, tmp_path):
     def logged(x):
         (tmp_path / "log").write_text(str(x))

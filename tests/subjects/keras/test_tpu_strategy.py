@@ -63,6 +63,23 @@ def test_it_is_checked_and_its_step_is_one_tpu_program(tpu_strategy, lib, middle
     assert not BAD_OPS & set(ops) and ops.count("Sqrt") >= len(model.trainable_weights)  # Adam updates each.
 
 
+def test_the_train_step_that_is_checked_has_its_gradients(tpu_strategy, lib):
+    seen = []
+
+    class Model(lib.Sequential):
+        def train_step(self, data):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(self(data[0]))
+            seen.extend(tape.gradient(loss, self.trainable_weights))
+            return {"loss": loss}
+
+    with tpu_strategy.scope():
+        model = Model([lib.Input((2,)), lib.layers.Dense(1)])
+        model.compile("sgd", "mse")
+    tfrewrite.fix(model, "tpu", verify=False)
+    assert seen and all(gradient is not None for gradient in seen)
+
+
 def test_a_later_compile_and_a_checkpoint(tpu_strategy, lib, tmp_path):
     with tpu_strategy.scope():
         fixed = tfrewrite.fix(build(lib, "resize"), "tpu", verify=False)

@@ -64,9 +64,13 @@ def as_one_replica(model: Any) -> Iterator[None]:
 def trace(
     model: Any, function: Callable[..., Any], specs: Sequence[tf.TensorSpec], session: Session, ran_eagerly: bool
 ) -> Graph:
+    def differentiable(*tensors: tf.Tensor) -> Any:
+        with distribute.packed_gradients() if compiling.is_distributed(model) else contextlib.nullcontext():
+            return function(*tensors)
+
     try:
         with as_one_replica(model):
-            return session.trace(function, specs, ran_eagerly=ran_eagerly)
+            return session.trace(differentiable, specs, ran_eagerly=ran_eagerly)
     finally:
         clear_losses(model)  # Those that a trace added are of no use outside it.
 

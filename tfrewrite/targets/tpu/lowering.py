@@ -6,10 +6,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf, quiet
 from tfrewrite.engine.graph import Graph, Node
+from tfrewrite.engine.runtime import draws
 from tfrewrite.engine.sandbox import Arrays, Harmless, Sandbox, on_cpu, read_variable
 from tfrewrite.targets.xla.target import compiler_error
 
@@ -45,7 +47,7 @@ def as_tensors(graph: Graph, sample: Arrays) -> list[tf.Tensor]:
 
 def _lowered(compiled: Any, arguments: Sequence[Any], **options: str) -> Any:
     try:
-        with quiet.captured_stderr():
+        with quiet.captured_stderr(), draws.keys_from(np.random.default_rng(0)):
             return compiled.experimental_get_compiler_ir(*arguments)(**options)
     except (tf.errors.OpError, ValueError) as error:
         raise compiler_error(error) from None
