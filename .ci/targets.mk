@@ -24,13 +24,14 @@ test-versions: test-oldest test-newest
 test-oldest test-newest: test-%: .venvs/%/installed
 	.venvs/$*/bin/python -m pytest -q -n 2 --dist worksteal $(VERSION_TESTS)
 
-# tf-keras and tfrewrite ask for `tensorflow`, which would overwrite the TPU wheel's files.
-# The libtpu that the wheel brings aborts its import.
+# tf-keras and tfrewrite ask for `tensorflow`, which would overwrite the TPU wheel's files. The wheel asks for libtpu,
+# which lowering doesn't need, and whose newer releases abort its import. So these three come without their requirements.
+TPU_NEEDS := absl-py astunparse flatbuffers gast google-pasta grpcio h5py keras ml-dtypes numpy opt-einsum packaging \
+	protobuf requests setuptools six termcolor typing-extensions wrapt
 $(TPU)/installed: setup.cfg
 	$(PYTHON) -m venv $(TPU)
-	$(TPU)/bin/python -m pip install -q --no-compile tensorflow-tpu==2.20.0 ai-edge-litert pillow pytest pytest-xdist scikit-learn
-	$(TPU)/bin/python -m pip uninstall -q -y libtpu
-	$(TPU)/bin/python -m pip install -q --no-compile --no-deps "tf-keras==2.20.*" -e .
+	$(TPU)/bin/python -m pip install -q --no-compile $(TPU_NEEDS) ai-edge-litert pillow pytest pytest-xdist scikit-learn
+	$(TPU)/bin/python -m pip install -q --no-compile --no-deps tensorflow-tpu==2.20.0 "tf-keras==2.20.*" -e .
 	touch $@
 
 $(COMPILER)/installed:
