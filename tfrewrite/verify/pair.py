@@ -85,7 +85,10 @@ class Pair:
             raise Disagreement(f"it fails on some draws: {gist(error)}") from None
         for i in range(len(self.original.outputs)):
             news, olds = [a[i] for a, _ in draws], [b[i] for _, b in draws]
-            if len({x.shape for x in olds}) == 1:
+            shapes = {x.shape for x in olds}
+            if len(shapes) == 1 and {x.shape for x in news} > shapes:  # The original may be as rarely another size.
+                shapes |= {old(sample).outputs[i].shape for _ in range(20 * DRAWS)}
+            if len(shapes) == 1:
                 for x in news:
                     compare.same_form(x, olds[0])
             compare.same_distribution(news, olds)
