@@ -13,6 +13,11 @@ import tensorflow as tf
 _ONE = 1 << 22  # The fixed point in which Pillow filters 8-bit images.
 
 
+def quotient(x: tf.Tensor, divisor: Any) -> tf.Tensor:
+    """Where the last bit decides a tie. Grappler turns `x / constant` into a product, which rounds otherwise."""
+    return tf.math.divide_no_nan(x, divisor)
+
+
 def _sinc(x: tf.Tensor) -> tf.Tensor:
     return tf.where(x == 0, tf.ones_like(x), tf.sin(math.pi * x) / (math.pi * x))
 
@@ -54,13 +59,7 @@ def resize(pixels: tf.Tensor, height: Any, width: Any, method: str, box: Sequenc
         return tf.cond(first, lambda: across(down(values)), lambda: down(across(values)))
 
     def changed() -> tf.Tensor:
-        if method == "nearest":
-            return picked()
-        if pixels.shape[2] in (1, 3):
-            return filtered(pixels)
-        alpha = size[2] % 2 == 0
-        result = filtered(tf.cond(alpha, lambda: _weighted_by_alpha(pixels), lambda: pixels))
-        return tf.cond(alpha, lambda: _unweighted(result), lambda: result)
+        return picked() if method == "nearest" else premultiplied(filtered, pixels)
 
     same = (size[0] == height) & (size[1] == width) & (right - left == tf.cast(width, tf.float64))
     result = tf.cond(same & (bottom - top == tf.cast(height, tf.float64)), lambda: pixels, changed)
@@ -94,7 +93,7 @@ def _pillow_goes_down_first(height: int, width: int) -> bool:
 
 
 def _nearest(start: tf.Tensor, stop: tf.Tensor, count: Any, dtype: tf.DType) -> tf.Tensor:
-    step = (stop - start) / tf.cast(count, tf.float64)
+    step = quotient(stop - start, tf.cast(count, tf.float64))
     if dtype == tf.uint16:
         return tf.cast(step * (tf.cast(tf.range(count), tf.float64) + 0.5) + start, tf.int32)
     # Pillow adds the step again and again, and that rounding decides which pixel a tie takes.
@@ -127,7 +126,7 @@ def _weights(
     size: tf.Tensor, start: tf.Tensor, stop: tf.Tensor, count: Any, method: str
 ) -> tuple[tf.Tensor, tf.Tensor]:
     reach, shape = _FILTERS[method]
-    step = (stop - start) / tf.cast(count, tf.float64)
+    step = quotient(stop - start, tf.cast(count, tf.float64))
     stretch = tf.maximum(step, 1.0)
     centres = start + (tf.cast(tf.range(count), tf.float64)[:, None] + 0.5) * step
     first = tf.maximum(tf.floor(centres - reach * stretch + 0.5), 0.0)
@@ -137,6 +136,15 @@ def _weights(
     weights = tf.where((taps < end) & (distance > -reach) & (distance <= reach), shape(distance), tf.zeros_like(taps))
     weights = tf.math.divide_no_nan(weights, tf.reduce_sum(weights, 1, keepdims=True))
     return tf.minimum(tf.cast(taps, tf.int32), size - 1), weights
+
+
+def premultiplied(filtered: Callable[[tf.Tensor], tf.Tensor], pixels: tf.Tensor) -> tf.Tensor:
+    """Pillow filters an image that has alpha with its colours weighted by that."""
+    if pixels.shape[2] in (1, 3):
+        return filtered(pixels)
+    alpha = tf.shape(pixels)[2] % 2 == 0
+    result = filtered(tf.cond(alpha, lambda: _weighted_by_alpha(pixels), lambda: pixels))
+    return tf.cond(alpha, lambda: _unweighted(result), lambda: result)
 
 
 def _weighted_by_alpha(pixels: tf.Tensor) -> tf.Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import Decline
+from tfrewrite_rules._shapes import dims
 from tfrewrite_rules.pipelines._parameters import Parameters
 
 _FILL_MODES = ("constant", "nearest", "reflect", "wrap")
@@ -29,7 +30,7 @@ def warp(image: tf.Tensor, drawn: Parameters, fill_mode: str, cval: float, order
         rows, columns = _folded(rows, height, fill_mode), _folded(columns, width, fill_mode)
     inside = (rows >= 0) & (rows <= height - 1) & (columns >= 0) & (columns <= width - 1)
     if order == 1 and image.dtype == tf.float32 and not precise and min(height, width) > 1:
-        return _bilinear(image, rows, columns, inside if fill_mode == "constant" else None, cval)
+        return bilinear(image, rows, columns, inside if fill_mode == "constant" else None, cval)
     warped = _like(image, _interpolated(image, rows, columns, fill_mode, order))
     if fill_mode == "constant":
         warped = tf.where(inside[..., None], warped, _like(image, tf.constant(cval, tf.float64)))
@@ -64,26 +65,26 @@ def _coordinates(drawn: Parameters, height: int, width: int) -> tuple[tf.Tensor,
     return (y + d * row) + c * column, (x + b * row) + a * column
 
 
-def _bilinear(
-    image: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor, inside: tf.Tensor | None, cval: float
+def bilinear(
+    image: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor, inside: tf.Tensor | None = None, cval: float = 0
 ) -> tf.Tensor:
-    """Crops one box of no size for each pixel.
+    """The image at these places, as float32. It crops one box of no size for each pixel.
 
     That is twice as fast as `ImageProjectiveTransformV3`, which works out the coordinates again for each channel,
     and whose "constant" and "wrap" are not SciPy's.
     """
     y, x = (
-        tf.minimum(tf.maximum(tf.cast(position * (1 / (size - 1)), tf.float32), 0.0), 1.0)
-        for position, size in zip((rows, columns), image.shape)
+        tf.clip_by_value(tf.cast(position * (1 / tf.cast(tf.maximum(size - 1, 1), position.dtype)), tf.float32), 0, 1)
+        for position, size in zip((rows, columns), dims(image))
     )
     if inside is not None:
         y = tf.where(inside, y, -1.0)
     # This is tf.stack([y, x, y, x], -1), which would copy the numbers one at a time.
     corner = tf.bitcast(tf.complex(y, x), tf.float64)
     boxes = tf.reshape(tf.bitcast(tf.complex(corner, corner), tf.float32), [-1, 4])
-    same_image = tf.zeros(boxes.shape[:1], tf.int32)
+    same_image = tf.zeros(dims(boxes)[:1], tf.int32)
     pixels = tf.image.crop_and_resize(image[None], boxes, same_image, [1, 1], extrapolation_value=float(cval))
-    return tf.reshape(pixels, image.shape)
+    return tf.reshape(pixels, [*dims(rows), dims(image)[2]])
 
 
 def _interpolated(image: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor, mode: str, order: int) -> tf.Tensor:

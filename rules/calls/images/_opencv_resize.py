@@ -82,14 +82,15 @@ def _linear(pixels: tf.Tensor, down: Any, across: Any, rows: Axis, columns: Axis
         return _filtered(pixels, (row_taps, row_weights), (column_taps, column_weights))
     row_weights, column_weights = (tf.cast(tf.round(w * _ONE), tf.int32) for w in (row_weights, column_weights))
 
-    def term(k: int) -> tf.Tensor:
-        lines = tf.gather(pixels, row_taps[:, k])
-        left, right = (
-            tf.cast(tf.gather(lines, column_taps[:, j], axis=1), tf.int32) * column_weights[:, j, None] for j in (0, 1)
-        )
-        return _shifted(_shifted(left + right, 4) * row_weights[:, k, None, None], 16)
-
-    return tf.cast(_shifted(term(0) + term(1) + 2, 2), tf.uint8)
+    # Gathering along the first axis copies whole lines, which is much the faster. So the image is turned for that.
+    (_, width, count), height = dims(pixels), rows.new
+    lines = tf.reshape(tf.gather(pixels, tf.reshape(tf.transpose(row_taps), [-1])), [2 * height, width * count])
+    lines = tf.reshape(tf.transpose(lines), [width, count * 2 * height])
+    left, right = (tf.cast(tf.gather(lines, column_taps[:, j]), tf.int32) * column_weights[:, j, None] for j in (0, 1))
+    pairs = tf.reshape(_shifted(left + right, 4), [columns.new * count, 2 * height])
+    terms = _shifted(pairs * tf.reshape(tf.transpose(row_weights), [-1]), 16)
+    result = tf.cast(_shifted(terms[:, :height] + terms[:, height:] + 2, 2), tf.uint8)
+    return tf.reshape(tf.transpose(result), [height, columns.new, count])
 
 
 def _shifted(x: tf.Tensor, bits: int) -> tf.Tensor:
@@ -100,14 +101,18 @@ def _windowed(axis: Axis, method: int) -> Taps:
     first, beyond = _centred(axis)
     reach = 2 if method == CUBIC else 4
     offsets = tf.range(1.0 - reach, 1.0 + reach)
-    x = tf.abs(offsets - beyond[:, None])
+    return axis.inside(first[:, None] + offsets), window(tf.abs(offsets - beyond[:, None]), method)
+
+
+def window(x: tf.Tensor, method: int) -> tf.Tensor:
+    """The cubic or Lanczos weights of the pixels at these distances, along the last axis."""
     if method == CUBIC:
         a = _CUBIC_SLOPE
         weights = tf.where(x <= 1, ((a + 2) * x - (a + 3)) * x * x + 1, a * (((x - 5) * x + 8) * x - 4))
     else:
         angle = math.pi * tf.maximum(x, 1e-6)
-        weights = tf.sin(angle) * tf.sin(angle / reach) / angle**2
-    return axis.inside(first[:, None] + offsets), weights / tf.reduce_sum(weights, 1, keepdims=True)
+        weights = tf.sin(angle) * tf.sin(angle / 4) / angle**2
+    return weights / tf.reduce_sum(weights, -1, keepdims=True)
 
 
 def _covered(axis: Axis) -> Taps:

@@ -10,8 +10,9 @@ import tensorflow as tf
 
 from tfrewrite import Decline
 from tfrewrite.extend import note
-from tfrewrite.extend.arrays import assert_on_host, raises
+from tfrewrite.extend.arrays import assert_on_host, inexact, raises
 from tfrewrite_rules._shapes import dims
+from tfrewrite_rules.calls.images import _pillow_rotate
 from tfrewrite_rules.calls.numpy import _common as _numpy
 from tfrewrite_rules.calls.numpy._common import known, only, sizes
 from tfrewrite_rules.pipelines import _resample
@@ -135,12 +136,44 @@ class Picture:
         swapped = lambda pixels: tf.transpose(pixels, [1, 0, 2]) if swaps else pixels
         return self._mapped(lambda pixels: tf.reverse(swapped(pixels), tf.constant(axes, tf.int32)))
 
-    def rotate(self, angle: Any, *, expand: bool = False) -> Picture:
-        turns, (width, height) = known(angle, "angle") % 360 / 90, self.size
+    def rotate(
+        self,
+        angle: Any,
+        resample: Any = 0,
+        expand: Any = False,
+        center: Any = None,
+        translate: Any = None,
+        fillcolor: Any = None,
+    ) -> Picture:
+        method, expand, (width, height) = filter_named(known(resample, "resample")), known(expand, "expand"), self.size
         square = isinstance(width, int) and isinstance(height, int) and width == height
-        if turns not in ((0, 1, 2, 3) if expand or square else (0, 2)):
-            raise Decline("only right angles that keep all of the image are translated; use scipy.ndimage.rotate")
-        return self.transpose(int(turns) + 1) if turns else self
+        turns = None if tf.is_tensor(angle) or center is not None or translate is not None else angle % 360 / 90
+        if turns in ((0, 1, 2, 3) if expand or square else (0, 2)):
+            return self.transpose(int(turns) + 1) if turns else self
+        only(method, "resample", "nearest", "bilinear", "bicubic")
+        if method != "nearest":
+            inexact(1, "Image.rotate with a filter")
+        fill = self._colour(known(fillcolor, "fillcolor"))
+        turned = lambda pixels: _pillow_rotate.rotate(pixels, angle, method, expand, center, translate, fill)
+        return self._plain()._mapped(turned)
+
+    def _colour(self, colour: Any) -> tf.Tensor:
+        from PIL import Image  # The code that is being replaced uses Pillow.
+
+        if colour is None:
+            return tf.zeros(dims(self._stored.pixels)[2:], tf.uint8)
+        if self._mode is None:
+            raise Decline(f"what a colour means depends on the file's mode; {_CONVERT_FIRST}")
+        pixel = Image.new(self._mode, (1, 1), tuple(colour) if isinstance(colour, list) else colour)
+        return tf.constant(list(pixel.tobytes()), tf.uint8)
+
+    def _plain(self) -> Picture:
+        """For steps that are translated only for the modes in MODES."""
+        if self._mode:
+            return self
+        why = f"is not an 8-bit grey or colour image; {_CONVERT_FIRST}"
+        pixels = self._assert(self._stored.kind == PLAIN, self._stored.pixels, why)
+        return Picture(replace(self._stored, pixels=pixels), self._origin)
 
     def __tf_tensor__(self, dtype: Any = None, name: Any = None) -> tf.Tensor:
         pixels = self._stored.pixels

@@ -26,7 +26,7 @@ _DEEP_GREY_AND_ALPHA = b"\x10\x04"
 
 @tfrewrite.translates("PIL.Image.open")
 def pillow_open(fp: Any, mode: str = "r") -> Picture:
-    """A JPEG, PNG, BMP, GIF or WebP file, with `convert`, `resize`, `crop`, `transpose`, `size` and `mode`."""
+    """A JPEG, PNG, BMP, GIF or WebP file, with `convert`, `resize`, `crop`, `transpose`, `rotate` and `mode`."""
     from PIL import UnidentifiedImageError  # The code that is being replaced uses Pillow.
 
     only(mode, "mode", "r")

@@ -35,6 +35,14 @@ def assert_same_epoch(fixed, iterator, atol=0):
             np.testing.assert_allclose(a, b, atol=atol, strict=True)
 
 
+def test_a_tie_between_two_rows_takes_pillows(tmp_path):
+    """From 420 rows to 75, the third one's centre is exactly on an edge."""
+    (tmp_path / "a").mkdir()
+    picture(420, 420).convert("L").save(tmp_path / "a" / "grey.jpg")
+    iterator = Generator().flow_from_directory(tmp_path, (75, 60), shuffle=False)
+    assert_same_epoch(tfrewrite.fix(iterator), iterator)
+
+
 @pytest.mark.parametrize(
     "color_mode, interpolation, keep_aspect_ratio",
     [
