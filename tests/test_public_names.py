@@ -19,8 +19,9 @@ PUBLIC = {
     "fix freeze rule split to_tflite translates",
     "tfrewrite.extend": "Capabilities Graph Node Rejection Result Sample Target TargetError emit gradient_of lowering "
     "note pipeline rebuild",
-    "tfrewrite.extend.arrays": "Masked Padded asarray assert_on_host capacity elementwise example_values fails "
-    "forward_callback host inexact insist is_certain lift lift_callback on_host raises raises_on_host",
+    "tfrewrite.extend.arrays": "Masked Padded asarray assert_on_host capacity check_with depends_on elementwise "
+    "example_values fails forward_callback host inexact insist is_certain lift lift_callback on_host raises "
+    "raises_on_host",
     "tfrewrite.extend.data": "Comparison Conversion Translate Translated",
     "tfrewrite.testing": "check_rule check_sample",
 }

@@ -21,7 +21,15 @@ from tfrewrite.lift.arrays.bounds import capacity
 from tfrewrite.lift.arrays.masked import Masked, Padded, asarray, elementwise
 from tfrewrite.lift.callback import lift
 from tfrewrite.lift.context import host, on_host, raises
-from tfrewrite.lift.hosting import assert_on_host, example_values, inexact, is_certain, raises_on_host
+from tfrewrite.lift.hosting import (
+    assert_on_host,
+    check_with,
+    depends_on,
+    example_values,
+    inexact,
+    is_certain,
+    raises_on_host,
+)
 from tfrewrite.lift.ops import forward_callback, lift_callback
 
 # The earlier names of these two.
@@ -33,6 +41,8 @@ __all__ = [
     "asarray",
     "assert_on_host",
     "capacity",
+    "check_with",
+    "depends_on",
     "elementwise",
     "example_values",
     "fails",

@@ -37,7 +37,10 @@ _EFFECTS = {
     ),
 }
 # Their Python source leads only to compiled code, so a refusal names the call that the user wrote.
-_OPAQUE = frozenset("numpy scipy sklearn skimage pandas PIL cv2 tensorflow keras tf_keras torch jax matplotlib".split())
+_OPAQUE = frozenset(
+    "numpy scipy sklearn skimage pandas PIL cv2 tensorflow keras tf_keras torch jax matplotlib albumentations librosa "
+    "soundfile".split()
+)
 # But `preprocess_input` is plain NumPy, and from its source comes also what it does to its argument in place.
 _PLAIN_NUMPY = ("keras.src.applications", "tf_keras.src.applications")
 _TENSOR_CODE = (

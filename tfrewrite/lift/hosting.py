@@ -14,8 +14,11 @@ import tensorflow as tf
 from tfrewrite import _tf
 from tfrewrite.engine.dependence import SHAPE_READERS, dependents
 from tfrewrite.engine.graph import Graph
+from tfrewrite.engine.runtime import generators
 from tfrewrite.lift.context import raises, setting
 from tfrewrite.lift.model.state import all_of, current, is_caught
+from tfrewrite.lift.python_state.guards import Place
+from tfrewrite.report.errors import Decline
 
 Examples = Sequence[Sequence[np.ndarray]]
 
@@ -39,6 +42,9 @@ class Evidence:
     said: list[str] = field(default_factory=list)
     arguments: Sequence[tf.Tensor] = ()
     token: str = ""
+    #: Says what is wrong with a translation's own comparisons, if anything. None where nothing is to be checked.
+    judge: Callable[[Callable[[], Any]], str | None] | None = None
+    verdicts: dict[Any, str | None] = field(default_factory=dict)
 
 
 _evidence: contextvars.ContextVar[Evidence | None] = contextvars.ContextVar("tfrewrite_evidence", default=None)
@@ -136,6 +142,26 @@ def inexact(levels: int, what: str) -> None:
     if evidence := _evidence.get():
         evidence.inexact[what] = levels
         evidence.said.append(what)
+
+
+def check_with(key: Any, comparisons: Callable[[], Any]) -> None:
+    """Declines unless the `extend.data.Comparison`s that the function gives hold. One step checks each key once."""
+    evidence = _evidence.get()
+    if evidence and evidence.judge:
+        if key not in evidence.verdicts:
+            evidence.verdicts[key] = evidence.judge(comparisons)
+        if objection := evidence.verdicts[key]:
+            raise Decline(objection)
+
+
+def depends_on(owner: Any, *attributes: str) -> None:
+    """Says that the ops follow from these attributes of a user's object, so that a later change is an error.
+
+    A random generator among them may change, and is put back as it was after the checks.
+    """
+    for name in attributes:
+        if not generators.found(getattr(owner, name)):
+            current().reads.pin(Place.attribute(owner, name, f"{type(owner).__name__}.{name}"))
 
 
 def _evaluated(tensor: tf.Tensor, given: list[dict[int, Any]]) -> list[Any]:

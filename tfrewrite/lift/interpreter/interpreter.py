@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf
-from tfrewrite.lift import effects
+from tfrewrite.lift import effects, random_layers
 from tfrewrite.lift.builtins import natives
 from tfrewrite.lift.interpreter import source, sourceless
 from tfrewrite.lift.interpreter.frames import Closure
@@ -205,7 +205,8 @@ def _call_tensorflow(function: Any, args: Args, kwargs: Kwargs) -> Any:
     dtype = kwargs.get("dtype", (*args, None, None)[1]) if function in (tf.convert_to_tensor, tf.constant) else None
     if dtype is not None and args and kind_of(args[0]) == Kind.NUMPY and tf.as_dtype(dtype).is_floating:
         args = (call(tf.cast, args[0], dtype), *args[1:])  # It converts an array to any float, but not a tensor.
-    result = build_ops(lambda: function(*to_python(args, to_tensorflow), **to_python(Dict(kwargs), to_tensorflow)))
+    with random_layers.seeded_by_the_graph(function):
+        result = build_ops(lambda: function(*to_python(args, to_tensorflow), **to_python(Dict(kwargs), to_tensorflow)))
     if any(state.store[cell] is not contents for cell, contents in store.items()):
         raise Decline("a function that it hands to TensorFlow changes the callback's variables")
     for op in _tf.ops_since(graph, before):

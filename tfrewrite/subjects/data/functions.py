@@ -24,7 +24,7 @@ from tfrewrite.extend.data import Translated
 from tfrewrite.lift import hosting
 from tfrewrite.report.errors import Decline, MismatchError, UnsupportedError
 from tfrewrite.report.findings import FIXED
-from tfrewrite.subjects.data import probe
+from tfrewrite.subjects.data import comparisons, probe
 from tfrewrite.subjects.data.cache import stage
 from tfrewrite.targets.host import CALLBACKS, FREEZE, NO_PYTHON, Host
 from tfrewrite.verify.compare import Disagreement
@@ -130,6 +130,8 @@ def _mend(
         session.registry,
         dataclasses.replace(session.options, training=False, strict=True),
     )
+    if session.options.verify:
+        evidence.judge = functools.partial(_objection, inner)
     checked = graph
     if any(value.dtype in _HANDLES for value in graph.outputs):
         # A dataset or a ragged tensor can't be compared, but what the callbacks give on the way to it can.
@@ -148,6 +150,14 @@ def _mend(
     for what, levels in evidence.inexact.items():
         inner.note(f"{name}: for {what}, pixels may differ by {levels} of 255 levels")
     return graphs[-1], inner
+
+
+def _objection(session: Session, compared: Any) -> str | None:
+    try:
+        comparisons.check(compared, session)
+    except Disagreement as disagreement:
+        return f"it failed its check: {disagreement}"
+    return None
 
 
 def _arguments_of(graph: Graph, examples: Sequence[Arrays], token: str) -> list[Arrays]:

@@ -9,26 +9,19 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from tfrewrite.driver.program import Options
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.registry import Registry
 from tfrewrite.engine.rule import Pipeline, collected_notes
 from tfrewrite.engine.sandbox import on_cpu
-from tfrewrite.extend.data import Comparison, Conversion
-from tfrewrite.report.errors import Decline, Error, gist
+from tfrewrite.extend.data import Conversion
+from tfrewrite.report.errors import Decline, Error
 from tfrewrite.report.notes import located
 from tfrewrite.subjects.data import batches as data_batches
-from tfrewrite.subjects.data import functions, sequences
+from tfrewrite.subjects.data import comparisons, functions, sequences
 from tfrewrite.targets.host import FREEZE, NO_PYTHON, remedy_for_python
-from tfrewrite.verify import compare
 from tfrewrite.verify.compare import Disagreement
-from tfrewrite.verify.rewrites import Measurement
-
-# Two samples of one distribution lie this many standard errors apart (Kolmogorov-Smirnov) once in 100,000 tries.
-_DRAWS_APART = 2.5
 
 
 def is_source(subject: Any, registry: Registry) -> bool:
@@ -53,7 +46,7 @@ def convert(
         try:
             with on_cpu(), collected_notes() as notes:
                 conversion = pipeline(source, functools.partial(functions.translate, session))
-                measurement = _check(conversion, session) if session.options.verify else None
+                measurement = comparisons.check(conversion.comparisons, session) if session.options.verify else None
         except Decline as declined:
             failures.append(f"rule {pipeline.name} declined: {declined}")
         except Disagreement as disagreement:
@@ -113,53 +106,3 @@ def _location(source: Any) -> str:
     if code is None or "keras" in getattr(function, "__module__", "").partition(".")[0]:
         return type(source).__name__
     return f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}"
-
-
-def _check(conversion: Conversion, session: Session) -> Measurement | None:
-    checks, worst = [], None
-    try:
-        for comparison in conversion.comparisons():
-            measurement = _compare(comparison, session.options)
-            checks.append(comparison.what)
-            if measurement and (worst is None or (measurement.error or 0.0) >= (worst.error or 0.0)):
-                worst = measurement
-    except tf.errors.OpError as error:
-        raise Decline(gist(error)) from None
-    session.record_checks(checks)
-    return worst
-
-
-def _compare(comparison: Comparison, options: Options) -> Measurement | None:
-    new, old = np.asarray(comparison.new), np.asarray(comparison.old)
-    try:
-        if comparison.draws:
-            _same_distribution(new, old)
-            return None
-        compare.same_form(new, old)
-        tolerance = comparison.tolerance
-        if not tolerance:
-            compare.error(new, old, compare.Tolerance(0.0, 0.0), 0.0)
-            return None
-        tolerance = tolerance if options.rtol is None else options.rtol
-        new, old = compare.widened(new), compare.widened(old)
-        with np.errstate(all="ignore"):
-            same = (new == old) | (np.isnan(new) & np.isnan(old))
-            errors = np.where(same, 0.0, np.nan_to_num(np.abs(new - old), nan=np.inf))
-        worst = int(np.argmax(errors))
-        if errors.flat[worst] > tolerance * comparison.scale + (options.atol or 0.0):
-            raise Disagreement(f"it gives {new.flat[worst]:.7g} where the original gives {old.flat[worst]:.7g}")
-        return Measurement(float(errors.flat[worst] / comparison.scale), tolerance)
-    except Disagreement as disagreement:
-        where = f" ({comparison.where})" if comparison.where else ""
-        raise Disagreement(f"in {comparison.what}{where}, {disagreement}") from None
-
-
-def _same_distribution(new: np.ndarray, old: np.ndarray) -> None:
-    new, old = (np.sort(draws.astype(np.float32)) for draws in (new, old))
-    points = np.concatenate([new, old])
-    below_new, below_old = (np.searchsorted(draws, points, "right") / draws.size for draws in (new, old))
-    worst = np.argmax(np.abs(below_new - below_old))
-    if abs(below_new[worst] - below_old[worst]) > _DRAWS_APART * np.sqrt(1 / new.size + 1 / old.size):
-        raise Disagreement(
-            f"{below_new[worst]:.0%} of the draws are at most {points[worst]:.4g}, not {below_old[worst]:.0%}"
-        )

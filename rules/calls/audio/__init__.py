@@ -1,0 +1,1 @@
+"""Translations of the libraries that read sound and take its spectrum."""
