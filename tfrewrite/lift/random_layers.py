@@ -24,7 +24,7 @@ def seeded_by_the_graph(function: Any) -> Iterator[None]:
     if keras is None or not seeds:
         yield
         return
-    note("the `seed` of a Keras layer in the callback is not used; tf.random.set_seed repeats the draws")
+    note("the `seed` of a Keras layer is not used; call tf.random.set_seed before fix to repeat the draws")
     for variable in seeds.values():
         generators.found_state(variable.value)
     drawn = [(v, tf.cast(tf.random.uniform([2], 0, 2**30, tf.int32), v.dtype)) for v in seeds.values()]

@@ -49,7 +49,7 @@ def _require_covered(transform: Any) -> None:
     if any(step.rounds for step in steps):
         inexact(1, "the interpolation and the colour changes of albumentations")
     if transform.seed is not None:
-        text = "albumentations' own `seed` is not used; tf.random.set_seed repeats the draws"
+        text = "albumentations' own `seed` is not used; call tf.random.set_seed before fix to repeat the draws"
         together = ". With a seed the library gives all transforms the same numbers; here they are independent"
         several = sum(0 < part.p < 1 for part in walk(transform)) > 1
         note(text + together * several, matters=several)
