@@ -27,6 +27,8 @@ Example = Callable[[], Any] | None
 class Form(abc.ABC):
     #: Of two forms that differ, the one with the higher precedence finds the form for both.
     precedence = 0
+    #: Why the loop can't carry the value, if it can't.
+    why_lost = property(lambda self: "")
 
     @abc.abstractmethod
     def specs(self) -> list[tf.TensorShape]: ...
@@ -90,6 +92,7 @@ class Dropped(Fixed):
     """What the loop can't carry. Its value is `Lost`."""
 
     precedence = 5
+    why_lost = property(lambda self: self.value.reason)
 
     def joined(self, before: Form, after: Form) -> Form:
         return self
@@ -156,7 +159,7 @@ class Parts(Form):
         if type(before) is not type(after) or len(before.parts) != len(after.parts):
             return dropped("it becomes a new tuple in each pass")
         parts = list(map(joined, before.parts, after.parts))
-        return next((part for part in parts if isinstance(part, Dropped)), Parts(rebuilt(after.parts, parts)))
+        return next((part for part in parts if part.why_lost), Parts(rebuilt(after.parts, parts)))
 
 
 @dataclass(frozen=True)

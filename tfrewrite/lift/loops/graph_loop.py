@@ -81,9 +81,7 @@ class GraphLoop:
             raise Decline("the shapes or dtypes of its variables change from pass to pass")
         if self._stop is None and not self._exits:
             raise Limit("the loop never ends")
-        if exact and any(
-            isinstance(form, forms.Dropped) and cell in self._liveness.later for cell, form in self._forms.items()
-        ):
+        if exact and any(form.why_lost and cell in self._liveness.later for cell, form in self._forms.items()):
             raise Decline("a variable is lost")
         if self._difference and exact:
             raise Decline(self._difference)
@@ -248,8 +246,8 @@ class GraphLoop:
             return _TEMPORARY
         known = self._forms[cell] if cell in self._forms else forms.form_of(cell.carried(initial))
         form = forms.joined(known, forms.form_of(cell.carried(new)))
-        if isinstance(form, forms.Dropped) and (cell is self._result or not isinstance(cell, Variable)):
-            raise Decline(f"a graph loop can't carry what it changes or returns: {form.value.reason}")
+        if form.why_lost and (cell is self._result or not isinstance(cell, Variable)):
+            raise Decline(f"a graph loop can't carry what it changes or returns: {form.why_lost}")
         if isinstance(cell, Set) or cell in self._growth:
             raise Decline("it removes or replaces items of a set, or of a list that it also appends to")
         return form
@@ -261,7 +259,7 @@ class GraphLoop:
         if (known := self._growth.get(cell)) is not None:
             old, new = tf.nest.flatten(known.slots), tf.nest.flatten(growth.slots)
             slots = list(map(forms.joined, old, new))
-            if len(old) != len(new) or any(isinstance(part, forms.Dropped) or part.masked for part in slots):  # type: ignore[attr-defined]
+            if len(old) != len(new) or any(part.why_lost or part.masked for part in slots):  # type: ignore[attr-defined]
                 raise Decline("the shape of what it appends to a list changes from pass to pass")
             growth.slots = tf.nest.pack_sequence_as(growth.slots, slots)
             growth.conditional |= known.conditional

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -50,12 +51,18 @@ class Big(Array):
         return tf.abs(self.estimate - tf.cast(self.read(), tf.float64)) < INT64 / 2
 
 
+@functools.singledispatch
 def magnitude(number: object) -> float:
-    return number.magnitude if isinstance(number, Big) else bounds.magnitude(unwrapped(number))
+    return bounds.magnitude(unwrapped(number))
 
 
+@functools.singledispatch
 def estimate(number: object) -> tf.Tensor:
-    return number.estimate if isinstance(number, Big) else asarray(unwrapped(number), tf.float64)
+    return asarray(unwrapped(number), tf.float64)
+
+
+magnitude.register(Big, lambda number: number.magnitude)
+estimate.register(Big, lambda number: number.estimate)
 
 
 def selected(test: tf.Tensor, yes: object, no: object) -> Big:
@@ -63,12 +70,20 @@ def selected(test: tf.Tensor, yes: object, no: object) -> Big:
     return Big(low, tf.where(test, estimate(yes), estimate(no)), max(magnitude(yes), magnitude(no)))
 
 
+@functools.singledispatch
 def exact(value: object) -> Any:
     """The value, with an int64 for a `Big` int. Where that can't hold it, the results are marked as wrong."""
-    if isinstance(value, mixed.Mixed) and any(isinstance(side, Big) for _, side in value.sides.values()):
-        return mixed.for_each_side(exact)(value)
-    if not isinstance(value, Big):
-        return value
+    return value
+
+
+@exact.register(mixed.Mixed)
+def _exact_sides(value: mixed.Mixed) -> Any:
+    has_big = any(isinstance(side, Big) for _, side in value.sides.values())
+    return mixed.for_each_side(exact)(value) if has_big else value
+
+
+@exact.register(Big)
+def _exact_big(value: Big) -> Array:
     if not current().in_library:
         raise_where(~value.fits(), Decline(_TOO_LARGE), rare=value.magnitude <= NEAR_INT64)
     return Array(value.read(), Kind.PYTHON)
