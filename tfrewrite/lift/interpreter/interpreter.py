@@ -35,6 +35,7 @@ from tfrewrite.lift.values.objects import Instance
 from tfrewrite.lift.values.stand_ins import returned
 from tfrewrite.lift.values.variables import call_with_variables, is_traced_as_it_is
 from tfrewrite.report.errors import Decline, cause_of_bug
+from tfrewrite.report.log import log
 
 _HARMLESS_STATEFUL = "Read Random Resource Assert Multinomial Truncated If While Lookup Stateful".split()
 
@@ -75,17 +76,19 @@ class Interpreter(State):
             return self._translated(function, args, kwargs)
         except (Refusal, Limit):
             raise
-        except (Decline, PathEnded) as error:
-            if isinstance(error, PathEnded) and (self.caught or not by_source) or cause_of_bug(error):
+        except PathEnded:
+            if self.caught or not by_source:
                 raise
-            undo()
-            if defers:
-                return deferred.recorded(function, args, kwargs)
-            if by_source:
-                raise Decline(effects.why_not(function)) from error
-            raise
+        except Decline as error:
+            if cause_of_bug(error) or not (defers or by_source):
+                raise
+            log.debug("%s has no translation from its source", function, exc_info=error)
         finally:
             self._in_foreign_call = False
+        undo()
+        if defers:
+            return deferred.recorded(function, args, kwargs)
+        raise Decline(effects.why_not(function))
 
     def _translated(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
         known = self.library.find(function)

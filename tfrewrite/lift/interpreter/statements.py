@@ -57,9 +57,11 @@ class Statements(Expressions):
         undo = current().checkpoint()
         try:
             self.block(nodes)
+        except Limit:
+            raise
         except Refusal as refusal:
             undo()
-            if isinstance(refusal, Limit) or not hosting.can_give_up_branch():
+            if not hosting.can_give_up_branch():
                 raise
             note(
                 f"no example takes a branch with no translation; an element that does stops the pipeline ({refusal})",

@@ -118,7 +118,7 @@ class Deferred(Value):
 
     def items(self) -> Items:
         listed = recorded(list, (self,))
-        return self.refuse_loop() if isinstance(listed, Deferred) else of(listed).items()
+        return self.refuse_loop() if is_among(listed) else of(listed).items()
 
     def contains(self, item: Any) -> Any:
         return recorded(operator.contains, (self, item))
