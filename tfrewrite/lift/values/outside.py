@@ -139,7 +139,8 @@ def _first_read(value: Any, place: Place) -> Any:
     reads = current().reads
     if isinstance(value, dict):
         return _frozen_dict(_Entries(value, place), value, place.name)
-    if isinstance(value, SEQUENCES) and len(value) <= MAX_FOLLOWED_ITEMS:
+    # A struct sequence, such as `sys.float_info`, can't be rebuilt with its names.
+    if isinstance(value, SEQUENCES) and len(value) <= MAX_FOLLOWED_ITEMS and not hasattr(value, "n_fields"):
         reads.pin(place.aspect(None, len))
         items = [read(item, place.item(i)) for i, item in enumerate(value)]
         return rebuilt(value, items) if isinstance(value, tuple) else List(items, place.name)
