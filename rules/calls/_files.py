@@ -50,6 +50,14 @@ class File:
     def read(self) -> tf.Tensor:
         return self.contents if self.binary else tf.strings.regex_replace(self.contents, "\r\n?", "\n")
 
+    def readlines(self) -> tf.Tensor:
+        return lines(self.read(), keep_ends=True)
+
+
+def lines(contents: tf.Tensor, *, keep_ends: bool) -> tf.Tensor:
+    parts = tf.strings.split(contents, "\n")
+    return tf.concat([parts[:-1] + "\n" * keep_ends, tf.boolean_mask(parts[-1:], parts[-1:] != "")], 0)
+
 
 def opened(source: Any, binary: bool = True) -> File:
     """`source` is a path or a `File`."""

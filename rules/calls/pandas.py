@@ -164,7 +164,7 @@ class _Table:
 
     @property
     def index(self) -> _Series:
-        return _computed(self._rows, self._rows.every_label())
+        return _Index(_Rows(len(self._rows), None, None, True), (self._rows.every_label(), None))
 
     @property
     def empty(self) -> Any:
@@ -210,7 +210,7 @@ class _Series(_Table):
         return (len(self._rows),)
 
     def _with_rows(self, rows: _Rows) -> _Series:
-        return _Series(rows, (self._data, self._missing))
+        return type(self)(rows, (self._data, self._missing))
 
     def _one(self, i: Any) -> Any:
         return _cell((self._data, self._missing), self._rows.position(i))
@@ -260,6 +260,11 @@ class _Series(_Table):
 
     def __or__(self, other: Any) -> _Series:
         return _computed(self._rows, self.values | _plain(other))
+
+
+class _Index(_Series):
+    def __getitem__(self, key: Any) -> Any:
+        return self.iloc[key]
 
 
 def _cell(column: Column, position: Any) -> Any:

@@ -8,7 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite import Decline
-from tfrewrite.extend.arrays import asarray, on_host
+from tfrewrite.extend.arrays import asarray, on_host, raises
+from tfrewrite_rules.calls._files import lines
 from tfrewrite_rules.calls.numpy._common import Function, define, known, only, size
 
 
@@ -67,6 +68,33 @@ def _characters(text: tf.Tensor, key: Any) -> tf.Tensor:
     return tf.strings.reduce_join(characters[slice(*ends)])
 
 
+def _filling(text: tf.Tensor, width: Any, fill: Any) -> tf.Tensor:
+    missing = tf.maximum(tf.cast(width, tf.int32) - tf.strings.length(text, "UTF8_CHAR"), 0)
+    return tf.strings.reduce_join(tf.fill([missing], fill))
+
+
+def _zfill(text: tf.Tensor, width: Any) -> tf.Tensor:
+    digits = tf.strings.regex_replace(text, "^[+-]", "", False)
+    sign = tf.strings.substr(text, 0, tf.strings.length(text) - tf.strings.length(digits))
+    return sign + _filling(text, width, "0") + digits
+
+
+def _find(text: tf.Tensor, part: Any) -> tf.Tensor:
+    parts = tf.strings.split(text, part, 1)
+    found = tf.where(tf.size(parts) > 1, tf.strings.length(parts[0], "UTF8_CHAR"), -1)
+    return tf.cast(tf.where(tf.equal(tf.strings.length(part), 0), 0, found), tf.int64)
+
+
+def _index(text: tf.Tensor, part: Any) -> tf.Tensor:
+    found = _find(text, part)
+    raises(found < 0, ValueError, "substring not found")
+    return found
+
+
+def _splitlines(text: tf.Tensor) -> tf.Tensor:
+    return lines(tf.strings.regex_replace(text, r"\r\n|[\r\v\f\x1c-\x1e\x85\x{2028}\x{2029}]", "\n"), keep_ends=False)
+
+
 def _on_host(function: Function) -> Function:
     def method(text: Any, *args: Any, **kwargs: Any) -> Any:
         if not on_host():
@@ -94,12 +122,18 @@ _METHODS: dict[str, Function] = {
     "endswith": lambda text, suffix: _matches(text, ".*" + _pattern(suffix)),
     "removeprefix": lambda text, prefix: tf.strings.regex_replace(text, "^" + _pattern(prefix), "", False),
     "removesuffix": lambda text, suffix: tf.strings.regex_replace(text, _pattern(suffix) + "$", "", False),
+    "ljust": lambda text, width, fill=" ": text + _filling(text, width, fill),
+    "rjust": lambda text, width, fill=" ": _filling(text, width, fill) + text,
+    "zfill": _zfill,
     "isdigit": lambda text: _matches(text, "[0-9]+"),
     "count": lambda text, part: tf.size(tf.strings.split(text, part), tf.int64) - 1,
     "__contains__": _contains,
 }
 for _name, _function in _METHODS.items():
     define(globals(), [f"builtins.str.{_name}", f"builtins.bytes.{_name}"], _on_host(_function))
+_OF_STR: dict[str, Function] = {"find": _find, "index": _index, "splitlines": _splitlines}
+for _name, _function in _OF_STR.items():
+    define(globals(), f"builtins.str.{_name}", _on_host(_function))
 define(globals(), "builtins.str.__getitem__", _on_host(_characters))
 define(globals(), "builtins.str.encode", _on_host(_recoded))
 define(globals(), "builtins.bytes.decode", _on_host(_recoded))

@@ -147,6 +147,10 @@ def _array(value: object) -> Any:
     return of(Array(np.asarray(value)) if is_key(value) else value)
 
 
+def _as_text(value: object) -> Any:
+    return call(bytes.decode, value) if type_of(value) is bytes else text.formatted(value)
+
+
 def _unseeded(make: Callable[[], Any], seed: object = None) -> Any:
     if seed is not None:
         raise Decline("a seed fixes which numbers are drawn, and TensorFlow's generator draws others; leave it out")
@@ -205,6 +209,7 @@ def table() -> dict[int, tuple[Any, Callable[..., Any]]]:
         np.isscalar: lambda value: not issubclass(type_of(value), np.ndarray | tf.Tensor | list | tuple | dict),
         tf.is_tensor: lambda value: type_of(value) is tf.Tensor,
         tf.get_static_value: lambda x: call_method(x, "numpy") if kind_of(x) == Kind.TENSOR else x,
+        **dict.fromkeys((tf.compat.as_str, tf.compat.as_text, tf.compat.as_str_any), _as_text),
         tf.executing_eagerly: lambda: True,
         **dict.fromkeys((contextlib.nullcontext, tf.device, tf.name_scope), lambda *_, **__: float_errors.Context()),
         **float_errors.NATIVES,

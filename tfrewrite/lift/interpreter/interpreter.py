@@ -28,7 +28,7 @@ from tfrewrite.lift.model.state import MAX_CALL_DEPTH, Args, Kwargs, Limit, Path
 from tfrewrite.lift.packages import is_from_library
 from tfrewrite.lift.pipelines import deferred, overlay
 from tfrewrite.lift.python_state.guards import Place, Reads
-from tfrewrite.lift.values import arithmetic, float_errors, outside
+from tfrewrite.lift.values import arithmetic, float_errors, outside, records  # noqa: F401 (it adds `item_at`)
 from tfrewrite.lift.values.dicts import Dict
 from tfrewrite.lift.values.lists import List
 from tfrewrite.lift.values.objects import Instance
@@ -61,8 +61,11 @@ class Interpreter(State):
 
     def stand_in_for(self, thing: object) -> Any:
         for translation in self.library.for_instances(type(thing)):
-            made = translation.function(thing)
-            return call(made.func, *(outside.copied(argument, "the table") for argument in made.args))
+            made, before = translation.function(thing), set(self.store)
+            found = call(made.func, *(outside.copied(argument, "the table") for argument in made.args))
+            for cell in self.store.keys() - before:  # It is kept for all paths, though made in one branch or loop.
+                cell.initial = self.store[cell]
+            return found
         return thing
 
     def _library_call(self, function: Any, args: Args, kwargs: Kwargs) -> Any:

@@ -121,7 +121,8 @@ class LibraryCall:
             function = functools.partial(elementwise, function) if len(self.args) == self.function.nin else function
             takes = Masked
         result = run_translation(function, "its translation", self.args, self.kwargs, first, takes)
-        value = returned(result, Kind.PYTHON if translation.calls[0].startswith(_PYTHON_NUMBERS) else Kind.NUMPY)
+        in_python = translation.calls[0].startswith(_PYTHON_NUMBERS) and self.function is not str.encode
+        value = returned(result, Kind.PYTHON if in_python else Kind.NUMPY)
         return of(self.args[0]).overwrite(value) if self.known.in_place else self._sharing(value)
 
     def _with_padding(self, form: Callable[..., Any]) -> Any:

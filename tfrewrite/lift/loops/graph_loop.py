@@ -13,6 +13,7 @@ import tensorflow as tf
 from tfrewrite.engine.rule import note
 from tfrewrite.lift.arrays import bounds, indexing
 from tfrewrite.lift.arrays.masked import Size, dims
+from tfrewrite.lift.context import on_host
 from tfrewrite.lift.loops import forms, number_forms  # noqa: F401 (it adds the form of numbers)
 from tfrewrite.lift.model.array import Array, Buffer, Kind, data_of, unwrapped
 from tfrewrite.lift.model.branching import branch, join, paths_through, raise_where
@@ -57,6 +58,8 @@ class GraphLoop:
     def __init__(self, one_pass: Callable[[Any], None], liveness: Liveness, start: int = 0, stop: Size = None) -> None:
         self._pass, self._liveness, self._start, self._stop = one_pass, liveness, start, stop
         self._room = MAX_APPENDING_PASSES if stop is None else bounds.capacity(stop)
+        #: On the host a list grows with each pass, where no number of passes is known to make room for.
+        self._grows = on_host() and (stop is None or self._room is None)
         # 0 while the loop goes on, and otherwise one more than the position of its way out in `_exits`.
         self._status, self._result = Variable("status", 0), Variable("result")
         self._exits: list[tuple[str, Any]] = []
@@ -88,7 +91,7 @@ class GraphLoop:
         if self._difference:
             note(self._difference, matters=True)
         self._install(iter(tensors[2:]), finished=True)
-        if self._growth and self._stop is None:
+        if self._growth and self._stop is None and not self._grows:
             limit = f"a `while` loop that appends to a list makes more than {MAX_APPENDING_PASSES - 1:,} passes"
             raise_where(tensors[0] > MAX_APPENDING_PASSES, Decline(limit))
         self._leave()
@@ -110,7 +113,8 @@ class GraphLoop:
         for cell, growth in self._growth.items():
             buffers = self._buffers(cell, growth)
             initial += buffers
-            shapes += [buffer.shape for buffer in buffers]
+            grown = [tf.TensorShape([None, *slot.shape[1:]]) for slot in tf.nest.flatten(growth.slots)]
+            shapes += grown if self._grows else [buffer.shape for buffer in buffers]
 
         def goes_on(position: tf.Tensor, going: tf.Tensor, *_: tf.Tensor) -> tf.Tensor:
             return going if self._stop is None else going & (position < self._stop)
@@ -139,8 +143,14 @@ class GraphLoop:
         slots = tf.nest.flatten(growth.slots)
         shapes = [list(slot.shape) for slot in slots]
         if any(None in shape for shape in shapes):
-            added = to_block(_added(self._example[cell], cell.get()))
+            items = _added(self._example[cell], cell.get())
+            if on_host():  # An item that is a list has its contents only in that pass.
+                current().resume(dataclasses.replace(self._entry, store=self._example))
+            added = to_block(items)
+            current().resume(self._entry)
             shapes = [dims(column.rows) for column in added.flat]
+        if self._grows:
+            return [tf.zeros([0, *shape[1:]], slot.dtype) for shape, slot in zip(shapes, slots)]
         rows = [tf.zeros([self._passes, *shape], slot.dtype) for shape, slot in zip(shapes, slots)]
         return [*rows, tf.zeros([self._passes, shapes[0][0]], tf.int32)]
 
@@ -162,6 +172,9 @@ class GraphLoop:
         for cell, growth in self._growth.items():
             slots = tf.nest.flatten(growth.slots)
             rows = [tf.cast(c.rows, slot.dtype) for c, slot in zip(added[cell].flat, slots)]
+            if self._grows:
+                outputs += [_grown(next(old), tf.boolean_mask(new, added[cell].full_mask), growth) for new in rows]
+                continue
             row = position - self._start if self._stop is not None else tf.minimum(position, self._room - 1)
             outputs += [
                 indexing.put_row(next(old), row, new) for new in (*rows, tf.cast(added[cell].full_mask, tf.int32))
@@ -271,6 +284,10 @@ class GraphLoop:
             cell.set_carried(form.unpacked(tensors))
         full = finished and not self._exits and self._room is self._stop
         for cell, growth in self._growth.items():
+            if self._grows:
+                block = Block(tf.nest.map_structure(lambda slot: Column(next(tensors), slot.kind), growth.slots))
+                cell.set((block, *cell.get()) if growth.in_front else (*cell.get(), block))
+                continue
             rows = lambda growth=growth: _rows(tf.reverse(next(tensors), [0]) if growth.in_front else next(tensors))
             columns = tf.nest.map_structure(lambda slot, rows=rows: Column(rows(), slot.kind), growth.slots)
             block = Block(columns, rows() > 0)
@@ -289,6 +306,13 @@ def _layout(contents: keys.Contents) -> list[tuple[Any, bool]]:
 def _memory(value: object) -> set[Cell]:
     parts = tf.nest.flatten(as_entry(value).value)
     return {buffer for part in parts if isinstance(part, Array) and part.kind == Kind.NUMPY for buffer in part.buffers}
+
+
+def _grown(old: tf.Tensor, new: tf.Tensor, growth: _Growth) -> tf.Tensor:
+    """Where there are no items, the other sizes mean nothing."""
+    joined = lambda: tf.concat([new, old] if growth.in_front else [old, new], 0)
+    with_new = lambda: tf.cond(tf.shape(old)[0] > 0, joined, lambda: new)
+    return tf.ensure_shape(tf.cond(tf.shape(new)[0] > 0, with_new, lambda: old), old.shape)
 
 
 def _rows(buffer: tf.Tensor) -> tf.Tensor:

@@ -152,8 +152,7 @@ def recorded(function: Any, args: Args, kwargs: Kwargs | None = None) -> Any:
     step.related = [*dict.fromkeys(earlier for related in others for earlier in related), step]
     for earlier in step.related:
         earlier.related = step.related
-    call, tensors = _callback(step)
-    found = _on_examples(call, tensors)
+    call, tensors, found = _tried(step)
     if not found:
         throw(NotImplementedError("no example came this way, so what the call gives is not known"))
     if len({type(result) for result in found}) > 1 and not all(map(_is_data, found)):
@@ -166,6 +165,20 @@ def recorded(function: Any, args: Args, kwargs: Kwargs | None = None) -> Any:
     if type(found[0]) is tuple and len({len(result) for result in found}) == 1:
         return tuple(deferred.get_item(i) for i in range(len(found[0])))
     return deferred
+
+
+def _tried(step: _Step) -> tuple[DeferredCall, list[tf.Tensor], list[Any]]:
+    """A graph doesn't tell `str` from `bytes`, so a call that fails with the second is tried with the first."""
+    call, tensors = _callback(step)
+    try:
+        return call, tensors, _on_examples(call, tensors)
+    except Decline:
+        texts = [x for x in _leaves(step.arguments) if isinstance(x, Array) and of(x).python_type is bytes]
+        if not texts:
+            raise
+        for text in texts:
+            text.kind = Kind.PYTHON
+        return _tried(step)
 
 
 def _enter(manager: Any) -> Any:

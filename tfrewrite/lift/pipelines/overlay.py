@@ -41,7 +41,7 @@ class Overlay(OutsideObject):
 
     def __init__(self, value: object, replaced: Mapping[str, Any]) -> None:
         super().__init__(value)
-        self._replaced = replaced
+        self._replaced = _with_inner(value, replaced, Overlay)
 
     def read_own(self, name: str, label: str) -> Any:
         return self._replaced[name] if name in self._replaced else super().read_own(name, label)
@@ -55,9 +55,19 @@ class Overlay(OutsideObject):
 
 @translated_as(Native(lambda thing, attributes: Overlay(thing, attributes.get())))
 def with_attributes(thing: Any, attributes: dict[str, Any]) -> Any:
+    """A name with dots is that of an inner object's attribute."""
     twin = copy.copy(thing)
-    vars(twin).update(attributes)
+    vars(twin).update(_with_inner(thing, attributes, with_attributes))
     return twin
+
+
+def _with_inner(thing: Any, attributes: Mapping[str, Any], replace: Callable[[Any, Any], Any]) -> dict[str, Any]:
+    inner: dict[str, dict[str, Any]] = {}
+    for name in filter(lambda name: "." in name, attributes):
+        owner, _, rest = name.partition(".")
+        inner.setdefault(owner, {})[rest] = attributes[name]
+    own = {name: value for name, value in attributes.items() if "." not in name}
+    return {**own, **{owner: replace(vars(thing)[owner], its) for owner, its in inner.items()}}
 
 
 def _nth(iterable: object, position: object) -> Any:

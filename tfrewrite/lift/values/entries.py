@@ -21,11 +21,12 @@ from tfrewrite.lift.arrays.masked import (
     unmasked,
     with_mask,
 )
+from tfrewrite.lift.context import on_host
 from tfrewrite.lift.model.array import Array, Kind, View, common_dtype, data_of, is_numeric, kind_of
 from tfrewrite.lift.model.operations import describe, wrap
 from tfrewrite.lift.model.state import Test, current
-from tfrewrite.lift.model.value import PLAIN, Items, Value, of, rebuilt, select
-from tfrewrite.lift.values import mixed
+from tfrewrite.lift.model.value import PLAIN, Choice, Items, Value, of, rebuilt, select
+from tfrewrite.lift.values import among, mixed
 from tfrewrite.report.errors import Decline
 
 
@@ -73,7 +74,8 @@ class _Certain(Maybe):
 @dataclass(frozen=True, eq=False)
 class Column:
     rows: tf.Tensor
-    kind: Kind
+    #: A `Kind`, or an `Among`.
+    kind: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,8 +105,12 @@ class Block(Value):
 
     @property
     def single(self) -> Column | None:
-        """Its one column, if its items are not tuples."""
-        return None if tf.nest.is_nested(self.columns) else self.columns
+        """Its one column, if its items are not tuples or records."""
+        return None if tf.nest.is_nested(self.columns) or self.holds_records else self.columns
+
+    @property
+    def holds_records(self) -> bool:
+        return any(isinstance(column.kind, among.Among) for column in self.flat)
 
     def map(self, function: Callable[[tf.Tensor], tf.Tensor], mask: tf.Tensor | None = None) -> Block:
         return Block(tf.nest.map_structure(lambda c: Column(function(c.rows), c.kind), self.columns), mask)
@@ -119,6 +125,8 @@ class Block(Value):
     def merged(self, test: tf.Tensor, other: Any) -> Any:
         layout = lambda block: tf.nest.map_structure(lambda c: f"{c.rows.dtype}{c.rows.shape}", block.columns)
         if not isinstance(other, Block) or layout(self) != layout(other):
+            return NotImplemented
+        if (self.holds_records or other.holds_records) and any(x.kind != y.kind for x, y in zip(self.flat, other.flat)):
             return NotImplemented
         pick = lambda x, y: Column(select_data(test, x.rows, y.rows), max(x.kind, y.kind))
         mask = self.mask if self.mask is other.mask else select_data(test, self.full_mask, other.full_mask)
@@ -138,6 +146,8 @@ class Block(Value):
         return Items(self.count, at)
 
     def as_data(self, dtype: tf.DType | None = None) -> Data:
+        if self.holds_records:
+            raise Decline("the items of a list differ in shape or are not numbers, so it can't be a tensor")
         return with_mask(_side_by_side(self.columns).rows, self.mask)
 
     def as_array(self) -> Array:
@@ -178,7 +188,7 @@ def note_promotion(entries: Iterable[object]) -> None:
 
 def to_block(entries: Sequence[object]) -> Block:
     """A list's entries as one."""
-    if not entries or any(entry is None for entry in entries):
+    if not entries or (any(entry is None for entry in entries) and not on_host()):
         raise Decline("a list that is empty, or holds None, can't be a tensor")
     blocks: list[Block] = []
     for are_blocks, run in itertools.groupby(map(as_entry, entries), lambda entry: isinstance(entry, Block)):
@@ -190,8 +200,10 @@ def to_block(entries: Sequence[object]) -> Block:
     return Block(tf.nest.map_structure(_concatenated, *(block.columns for block in blocks), check_types=False), mask)
 
 
-def item_of(data: Data, kind: Kind, shared: bool = False) -> Any:
+def item_of(data: Data, kind: Kind | among.Among, shared: bool = False) -> Any:
     """An item that is picked from a list's tensor, and so is a copy."""
+    if isinstance(kind, among.Among):
+        return kind.at(data)
     item = wrap(data, kind)
     if kind != Kind.NUMPY or static_shape(data) == ():
         return item
@@ -226,14 +238,27 @@ def _stacked(entries: Sequence[Maybe]) -> Block:
 def _columns(values: Sequence[Any]) -> Any:
     if all(isinstance(value, tuple) and len(value) == len(values[0]) for value in values):
         return rebuilt(values[0], map(_columns, zip(*values)))
+    if found := among.positions(values):
+        return Column(*found)
     if all(isinstance(value, PLAIN) and value is not None for value in values):
         return Column(asarray(list(values)), max(map(kind_of, values)))
     columns = []
     for value in values:
+        if isinstance(value, Choice) and on_host():
+            columns.append(_either(value))
+            continue
         if (data := of(value).as_data()) is None:
             raise Decline(f"a list that holds a {describe(value)} can't be a tensor")
         columns.append(Column(unmasked(data, "it stacks or collects")[None], kind_of(value)))
     return _concatenated(*columns)
+
+
+def _either(choice: Choice) -> Column:
+    sides = [_columns([side]) for side in (choice.yes, choice.no)]
+    if not all(Block(side).single and side.rows.shape.is_fully_defined() for side in sides):
+        raise Decline(f"a list that holds a {describe(choice)} can't be a tensor")
+    both = _concatenated(*sides)
+    return Column(tf.where(choice.test, both.rows[:1], both.rows[1:]), both.kind)
 
 
 def _concatenated(*columns: Column, axis: int = 0) -> Column:

@@ -36,7 +36,7 @@ from tfrewrite.lift.model.operations import (
 )
 from tfrewrite.lift.model.state import Cell, Test, current, negated
 from tfrewrite.lift.model.value import Items, Value, of, select
-from tfrewrite.lift.values import mixed
+from tfrewrite.lift.values import among, mixed
 from tfrewrite.lift.values.entries import (
     Block,
     Column,
@@ -322,6 +322,29 @@ class List(Cell, ListLike):
         self.overwrite(call(sorted, self, **options))
 
 
+class ObjectArray(List):
+    """An array of Python objects, with one axis."""
+
+    python_type = family = np.ndarray
+    methods = frozenset({"copy", "tolist"})
+
+    def attribute(self, name: str, label: str) -> Any:
+        return (length(self),) if name == "shape" else super().attribute(name, label)
+
+    def get_item(self, key: object) -> Any:
+        is_many = isinstance(key, List) or (isinstance(key, Array) and key.rank)
+        return self.like(self.gathered(key).get()) if is_many else super().get_item(key)
+
+    def operate(self, name: str, *operands: object) -> Any:
+        raise Decline("operators on an array of Python objects have no translation")
+
+    def operate_in_place(self, name: str, other: object) -> Any:
+        return self.operate(name)
+
+    def tolist(self) -> List:
+        return List(self.get())
+
+
 def method_of(owner: Any, name: str) -> Native:
     """A method of a container, whose class lists its `methods`."""
     if name not in owner.methods:
@@ -338,13 +361,14 @@ def picked(values: Sequence[Any], position: tf.Tensor) -> Any:
     frozen = all(isinstance(value, List | Array) and value.frozen is not None for value in values)
     # A graph loop can't carry a choice between values, and a cache would store each one's call apart.
     as_one = len(values) > 8 or hosting.defers() or tf.compat.v1.get_default_graph() is not current().graph
-    if scalars or (as_one and (texts or frozen)):
+    records = not (scalars or texts) and among.are_records(values)
+    if scalars or (as_one and (texts or frozen)) or (records and len(values) > 8):
         return to_block(values).items(shared=True).at(position)
     result = values[-1]
     for i in reversed(range(len(values) - 1)):
         current().operation()
         result = select(tf.equal(position, i), values[i], result)
-    return result
+    return among.Among(values).marked(result, position) if records else result
 
 
 def _depends_on_data(key: Any) -> bool:

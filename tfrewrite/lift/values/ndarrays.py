@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite.lift import hosting
 from tfrewrite.lift.arrays import indexing, padded
 from tfrewrite.lift.arrays.masked import (
     Data,
@@ -24,7 +25,7 @@ from tfrewrite.lift.arrays.masked import (
     rows_and_mask,
     static_shape,
 )
-from tfrewrite.lift.context import dynamic_shapes
+from tfrewrite.lift.context import dynamic_shapes, on_host
 from tfrewrite.lift.model.array import Array, Kind, NoAxes, View, attached, data_of, detached, integer, kind_of
 from tfrewrite.lift.model.branching import build_ops, natively, raise_where
 from tfrewrite.lift.model.operations import (
@@ -164,6 +165,8 @@ class ArrayValue(Numeric):
         )
 
     def items(self) -> Items:
+        if self.is_string and on_host():
+            return Block(Column(tf.strings.unicode_split(self.value.read(), "UTF-8"), Kind.PYTHON)).items()
         if self.value.rank == 0:
             throw(TypeError("a single number has no length, and can't be looped over"))
         if isinstance(self.value.read(), Masked):
@@ -171,7 +174,14 @@ class ArrayValue(Numeric):
         return Items(lengths_of(self.value.read())[0], self._row)
 
     def length(self) -> Size:
-        return tf.strings.length(self.value.read()) if self.is_string else super().length()
+        if not self.is_string:
+            return super().length()
+        text = self.value.read()
+        size, characters = tf.strings.length(text), tf.strings.length(text, "UTF8_CHAR")
+        if self.value.kind == Kind.PYTHON or not on_host():
+            return characters if on_host() else size
+        is_clear = (size == characters) | (tf.strings.unicode_transcode(text, "UTF-8", "UTF-8") != text)
+        return hosting.assert_on_host(is_clear, size, "`len` can't tell bytes from text here; use `len(str(text))`")
 
     def entries(self) -> Sequence[Any]:
         if not self.value.rank or not isinstance(self.value.read(), tf.Tensor | Masked):

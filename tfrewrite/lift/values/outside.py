@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.engine.runtime import generators
+from tfrewrite.lift.context import on_host
 from tfrewrite.lift.model.array import Array, Kind
 from tfrewrite.lift.model.operations import is_key
 from tfrewrite.lift.model.state import current, throw
@@ -23,7 +24,7 @@ from tfrewrite.lift.packages import is_installed
 from tfrewrite.lift.python_state import guards
 from tfrewrite.lift.python_state.guards import SEQUENCES, Form, Place
 from tfrewrite.lift.values.dicts import Dict
-from tfrewrite.lift.values.lists import List
+from tfrewrite.lift.values.lists import List, ObjectArray
 from tfrewrite.lift.values.sets import Set
 from tfrewrite.lift.values.variables import Stored
 from tfrewrite.report.errors import Decline
@@ -101,9 +102,11 @@ def _copy(value: object, name: str) -> Any:
 
 
 @_copy.register(np.ndarray)
-def _of_array(array: np.ndarray, name: str) -> Array:
+def _of_array(array: np.ndarray, name: str) -> Array | List:
     if type(array) not in (np.ndarray, np.memmap):
         raise Decline(f"`{name}` is a {type(array).__name__}, whose rules differ from an array's")
+    if on_host() and array.dtype == object and array.ndim == 1 and not all(isinstance(x, str | bytes) for x in array):
+        return _kept(array, ObjectArray((copied(x, name) for x in array), name))
     return _kept(array, Array(np.asarray(array), frozen=name))
 
 

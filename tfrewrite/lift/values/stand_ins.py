@@ -103,7 +103,7 @@ class StandIn(HasOperators):
             return get_item(array, key)
 
     def items(self) -> Items:
-        array = self.as_array()
+        array = call_method(self, "readlines") if hasattr(self.value, "readlines") else self.as_array()
         return self.refuse_loop() if array is None else of(array).items()
 
     def enter(self, stack: object) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -17,19 +16,19 @@ def batch_function(
 ) -> Callable[..., Any]:
     """With `length`, the pipeline stops once a later change has given the source another number of batches."""
 
-    def reordered(order: np.ndarray) -> Any:
-        twin = copy.copy(source)
-        vars(twin).update({name: one.in_order(order) for name, one in shuffled.items()})
-        return twin
-
     views = tuple((name, one, _view_of(one.items)) for name, one in shuffled.items())
 
-    @translated_as(lambda order: with_attributes(source, {name: view(one, order) for name, one, view in views}))
-    def for_epoch(order: np.ndarray) -> Any:
-        return reordered(order) if shuffled else source
+    @translated_as(lambda order: {name: view(one, order) for name, one, view in views})
+    def reordered(order: np.ndarray) -> dict[str, Any]:
+        return {name: one.in_order(order) for name, one in shuffled.items()}
 
     def batch(index: Any, order: Any = None) -> Any:
-        sequence = for_epoch(order)
+        def ends_epoch() -> None:
+            """Some Sequences call `on_epoch_end` themselves. Each pass has a new order already."""
+            if 0 < index < count - 1:
+                raise NotImplementedError("it calls `on_epoch_end` in the middle of an epoch")
+
+        sequence = with_attributes(source, {**reordered(order), "on_epoch_end": ends_epoch})
         if index < 0 or index >= count or (length is not None and length(sequence) != count):
             raise IndexError
         return sequence[int(index)]

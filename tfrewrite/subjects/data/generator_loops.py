@@ -30,6 +30,7 @@ from tfrewrite.report.errors import Decline, ForeignError, foreign_code
 
 _DRAWS = ("permutation", "sample", "shuffle", "choice")
 _STATE = "_state"
+_BATCHES_IN_ENDLESS_EPOCH = 64
 _numbers = itertools.count()
 
 
@@ -37,7 +38,7 @@ _numbers = itertools.count()
 class Loop:
     #: Its attributes are the generator's variables, and its items the batches.
     sequence: Any
-    between_epochs: Callable[[Any], Any]
+    between_epochs: list[Callable[[Any], Any]]
     #: What the loop runs over, given `sequence`.
     iterable: Callable[[Any], Any]
     endless: bool
@@ -50,14 +51,17 @@ def of(generator: Any, arguments: Sequence[Any] = ()) -> Loop:
     once, statements, endless = [], definition.body, _is_endless(definition.body[-1])
     if endless:
         once, statements = definition.body[:-1], definition.body[-1].body  # type: ignore[attr-defined]
+        statements = [_as_loop(statements)] if _is_yield(statements[-1]) else statements
     loops = [node for node in statements if _has(node, ast.Yield, ast.YieldFrom)]
     if len(loops) != 1 or any(_has(node, ast.Yield, ast.YieldFrom) for node in once) or not _is_plain(loops[0]):
-        raise Decline("only a generator whose one `for` loop ends in its one `yield` is translated")
+        raise Decline("only a generator whose one loop ends in its one `yield` is translated")
     if _has(definition, ast.Global, ast.Nonlocal):
         raise Decline("it changes a variable that is not its own")
     loop: Any = loops[0]
     position = statements.index(loop)
     before, after = [*statements[:position], *_hoisted_draws(loop)], statements[position + 1 :]
+    if any(map(_leaves, [*once, *before, *after])):
+        raise Decline("it may end elsewhere than at the end of its loop")
     names = sorted({*variables, *_names([*once, *before, *after], ast.Store)})
     if carried := _carried(loop, names):
         raise Decline(f"`{carried}` carries over from one batch to the next")
@@ -70,8 +74,8 @@ def of(generator: Any, arguments: Sequence[Any] = ()) -> Loop:
     except ForeignError as failed:
         raise Decline(f"it fails before its loop: {failed}") from failed.error
     # A new pass over a generator that ends starts from its first line, with the arguments that it was given.
-    again = writer.update([*after, *before] if endless else before, {} if endless else variables)
-    return Loop(sequence, again, writer.value(loop.iter), endless)
+    between = [writer.update(after), writer.update(before, {} if endless else variables)]
+    return Loop(sequence, between, writer.value(loop.iter), endless)
 
 
 class _Writer:
@@ -84,7 +88,7 @@ class _Writer:
         """Its lines keep their numbers, so that a refusal names the user's own."""
         first, last = loop.body[0], loop.body[-1]
         result = ast.unparse(last.value.value)  # type: ignore[attr-defined]
-        is_inline = first.lineno == loop.lineno
+        is_inline = bool(lines[first.lineno - 1][: first.col_offset].strip())
         indent = " " if is_inline else lines[first.lineno - 1][: first.col_offset]
         item = f"{ast.unparse(loop.target)} = {_STATE}._nth(({ast.unparse(loop.iter)}), _index)"
         head = [f"def batch({_STATE}, _index):", f"{indent}{self._loads([loop.iter, *loop.body])}; {item}"]
@@ -149,12 +153,22 @@ def _is_endless(node: ast.stmt) -> bool:
     return isinstance(node, ast.While) and isinstance(node.test, ast.Constant) and bool(node.test.value)
 
 
+def _is_yield(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Yield) and node.value.value is not None
+
+
+def _as_loop(statements: list[ast.stmt]) -> ast.stmt:
+    """The body of a `while True` that makes one batch, as a loop over the batches of an arbitrary epoch."""
+    loop: Any = ast.parse(f"for _batch in range({_BATCHES_IN_ENDLESS_EPOCH}): pass").body[0]
+    loop.body = statements
+    return loop  # type: ignore[no-any-return]
+
+
 def _is_plain(loop: ast.stmt) -> bool:
     if not isinstance(loop, ast.For) or loop.orelse:
         return False
     *others, last = loop.body
-    ends_in_yield = isinstance(last, ast.Expr) and isinstance(last.value, ast.Yield) and last.value.value is not None
-    return ends_in_yield and not any(_has(node, ast.Yield, ast.YieldFrom) or _leaves(node) for node in others)
+    return _is_yield(last) and not any(_has(node, ast.Yield, ast.YieldFrom) or _leaves(node) for node in others)
 
 
 def _leaves(node: ast.AST, *, in_loop: bool = False) -> bool:

@@ -29,6 +29,8 @@ from tfrewrite.targets.host import Host
 
 Dataset = tf.data.Dataset
 _as_written = tf.autograph.experimental.do_not_convert
+#: So many batches, spread over the epoch, tell the shapes.
+_SAMPLED = 7
 _SHUFFLED = "its samples are shuffled for each pass, the first included, with TensorFlow's draws"
 _IN_ORDER = "the batches come in their own order, where `fit` would shuffle a Sequence's; `dataset.shuffle` does that"
 
@@ -50,7 +52,7 @@ def convert(source: Any, session: Session, location: str, arguments: Sequence[An
         between = [hook for hook in hooks if hook is not None and not is_built_in(hook)]
     else:
         loop = generator_loops.of(source, arguments)
-        sequence, between, endless = loop.sequence, [loop.between_epochs], loop.endless
+        sequence, between, endless = loop.sequence, loop.between_epochs, loop.endless
         iterable = loop.iterable
         length = lambda state: count_of(iterable(state))
         count = _translated(lambda: np.zeros(count_of(iterable(sequence)), bool), [], session).shape[0]
@@ -58,6 +60,8 @@ def convert(source: Any, session: Session, location: str, arguments: Sequence[An
         raise Decline("it has no batches, or doesn't say how many")
     if session.options.cache is None:  # The user's code is run only once it is known to have no effects.
         _translated(batch_function.batch_function(sequence, {}, count), [np.int64(0)], session)
+    else:
+        shuffles.require_no_changes(sequence, [0, count - 1])
     epoch = _Epoch(sequence, shuffles.between_epochs(sequence, between), count, length)
     dataset = epoch.dataset(session, location)
     if dataset is not None and (epoch.size or sequence is source):
@@ -91,7 +95,8 @@ class _Epoch:
     def dataset(self, session: Session, location: str) -> tf.data.Dataset | None:
         try:
             with foreign_code():
-                firsts = [self._batch(*example) for example in self._examples]
+                numbers = [0, min(1, self._count - 1), *np.linspace(0, self._count - 1, _SAMPLED).astype(int)]
+                firsts = [self._batch(np.int64(i), *self._examples[0][1:]) for i in dict.fromkeys(numbers)]
         except ForeignError as failed:
             raise Decline(f"reading a batch fails: {failed}") from failed.error
         batches = list(map(data_batches.as_batch, firsts))
@@ -145,7 +150,7 @@ class _Epoch:
 
 
 def _common_specs(batches: list[Any]) -> Any:
-    """As in Keras, a size is fixed if the first batches agree on it. A batch's own is left open if the last differs."""
+    """As in Keras, a size is fixed if some batches agree on it. A batch's own is left open."""
 
     def common(*tensors: tf.Tensor) -> tf.TensorSpec:
         if len({(x.dtype, x.shape.rank) for x in tensors}) > 1:
