@@ -49,19 +49,21 @@ def assert_shuffles(source):
     assert_close([np.sort(first, axis=0), np.sort(second, axis=0)], [X, X])
 
 
-@pytest.mark.parametrize("count", [7, COUNT])
-def test_a_list_of_dicts(count):
+def test_a_list_of_dicts():
     def record(i):
         boxes = [{"size": k + i} for k in range(i % 3)]
-        own = {"weight": i / 2} if i % 2 else {}
-        return {"name": f"n{i}", "tags": np.arange(1 + i % 4), "boxes": boxes, "mask": X[i] if i % 5 else None, **own}
+        return {"name": f"n{i}", "tags": np.arange(1 + i % 4), "boxes": boxes, "mask": X[i] if i % 5 else None}
 
     def read(item):
         mask = 0.0 if item["mask"] is None else item["mask"][1]
-        sizes = sum(box["size"] for box in item["boxes"])
-        return [int(item["name"][1:]), item["tags"].sum(), sizes, mask, item.get("weight", -1.0)]
+        return [int(item["name"][1:]), item["tags"].sum(), sum(box["size"] for box in item["boxes"]), mask]
 
-    assert_same_batches(Batches([record(i) for i in range(count)], read))
+    assert_same_batches(Batches([record(i) for i in range(COUNT)], read))
+
+
+def test_a_few_dicts_with_different_keys():
+    records = [{"a": 0.5}, {"a": 1.5, "weight": 2.0}, {"a": 2.5}] * 2
+    assert_same_batches(Batches(records, lambda item: [item["a"], item.get("weight", -1.0)]))
 
 
 def test_objects_with_paths(tmp_path):
