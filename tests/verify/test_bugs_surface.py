@@ -6,7 +6,8 @@ import tensorflow as tf
 from helpers import assert_close, normal
 
 import tfrewrite
-from tfrewrite.engine import gradients, mender, sandbox
+from tfrewrite.engine import mender, sandbox
+from tfrewrite.engine.analysis import gradients
 from tfrewrite.lift.values import arithmetic
 from tfrewrite.verify import derived
 

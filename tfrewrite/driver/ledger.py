@@ -11,8 +11,8 @@ import tensorflow as tf
 from tfrewrite.driver.checker import Verdict
 from tfrewrite.driver.program import Options
 from tfrewrite.engine import front_end
+from tfrewrite.engine.analysis.listing import listing
 from tfrewrite.engine.graph import Node, Value
-from tfrewrite.engine.listing import listing
 from tfrewrite.engine.outcome import Change, Problem
 from tfrewrite.report.errors import Error, MismatchError, UnsupportedError
 from tfrewrite.report.findings import FIXED, ON_HOST, UNSUPPORTED, Finding, Report

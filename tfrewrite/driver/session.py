@@ -16,7 +16,7 @@ from tfrewrite.driver.checker import Checker, Verdict
 from tfrewrite.driver.ledger import Ledger
 from tfrewrite.driver.program import Export, Fixed, Options, Program
 from tfrewrite.engine import replay
-from tfrewrite.engine.gradients import on_gradient_path
+from tfrewrite.engine.analysis.gradients import on_gradient_path
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.legality import Legality
 from tfrewrite.engine.mender import Mender

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 import tensorflow as tf
 
+from tfrewrite.engine.analysis.gradients import gradient_graph
 from tfrewrite.engine.capabilities import Capabilities
-from tfrewrite.engine.gradients import gradient_graph
 from tfrewrite.engine.graph import Graph, Node, Value
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.report.log import log

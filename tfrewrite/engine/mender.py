@@ -13,8 +13,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite.engine import matching
+from tfrewrite.engine.analysis.gradients import on_gradient_path
 from tfrewrite.engine.branches import collected_branches
-from tfrewrite.engine.gradients import on_gradient_path
 from tfrewrite.engine.graph import Backward, Graph, Node, Value
 from tfrewrite.engine.legality import Legality
 from tfrewrite.engine.outcome import Change, Failure, Outcome, Problem, Rejection, Rewrite

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf
-from tfrewrite.engine.dependence import SHAPE_READERS, dependents
+from tfrewrite.engine.analysis.dependence import SHAPE_READERS, dependents
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.runtime import generators
 from tfrewrite.lift.context import raises, setting

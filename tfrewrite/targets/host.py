@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
+from tfrewrite.engine.analysis.dependence import dependents
 from tfrewrite.engine.capabilities import Capabilities
-from tfrewrite.engine.dependence import dependents
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Runner, Sandbox

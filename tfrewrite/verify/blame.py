@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from tfrewrite.engine import bisection
+from tfrewrite.engine.analysis import bisection
 from tfrewrite.engine.graph import Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Arrays, draws_random_numbers, why_not_runnable

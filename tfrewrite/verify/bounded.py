@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf
-from tfrewrite.engine.dependence import dependents
+from tfrewrite.engine.analysis.dependence import dependents
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.reading import LOOPS
 from tfrewrite.engine.sandbox import Harmless

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf
-from tfrewrite.engine.dependence import dependents
+from tfrewrite.engine.analysis.dependence import dependents
 from tfrewrite.engine.graph import Graph, Node, Value
 from tfrewrite.engine.reading import is_differentiable, trace
 from tfrewrite.engine.replay import emit

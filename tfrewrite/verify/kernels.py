@@ -3,7 +3,7 @@
 `CropAndResizeGradImage`, for one, reads memory at a NaN coordinate. So an op gets such input only if it is listed.
 """
 
-from tfrewrite.engine.dependence import SHAPE_READERS
+from tfrewrite.engine.analysis.dependence import SHAPE_READERS
 
 
 def _ops(names: str) -> frozenset[str]:

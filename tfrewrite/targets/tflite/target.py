@@ -14,7 +14,7 @@ import tensorflow as tf
 from tfrewrite import quiet
 from tfrewrite._tf import flatbuffer, tflite_model
 from tfrewrite._tf.converter import UNPOLISHED, no_functions_left_over, no_trace_under_way
-from tfrewrite.engine import bisection
+from tfrewrite.engine.analysis import bisection
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection

@@ -8,9 +8,9 @@ from __future__ import annotations
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite.engine.analysis.dependence import SHAPE_READERS, dependents
+from tfrewrite.engine.analysis.gradients import on_path_through
 from tfrewrite.engine.control_flow import source
-from tfrewrite.engine.dependence import SHAPE_READERS, dependents
-from tfrewrite.engine.gradients import on_path_through
 from tfrewrite.engine.graph import Graph, Node, Value
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.reading import CALLS, LOOPS, kept_call_attrs

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import tensorflow as tf
 
 from tfrewrite._tf import data as internals
-from tfrewrite.engine.dependence import dependents
+from tfrewrite.engine.analysis.dependence import dependents
 from tfrewrite.engine.graph import Graph, Value
 from tfrewrite.engine.reading import trace
 from tfrewrite.report.errors import Decline
