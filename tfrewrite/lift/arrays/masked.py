@@ -205,37 +205,51 @@ def is_constant(data: Data) -> bool:
     return not isinstance(data, tf.Tensor | Bounded)
 
 
+@functools.singledispatch
 def static_shape(data: Data) -> tuple[int | None, ...] | None:
     """For a `Bounded` array, that of its values."""
-    shape = (data.values if isinstance(data, Bounded) else data).shape
+    shape = data.shape
     return shape if isinstance(shape, tuple) else None if shape.rank is None else tuple(shape)
 
 
+@functools.singledispatch
 def lengths_of(data: Data) -> list[Size]:
     """The array's own sizes, without spare rows or padding."""
-    return data.lengths() if isinstance(data, Bounded) else list(data.shape) if is_constant(data) else dims(data)
+    return list(data.shape) if is_constant(data) else dims(data)
 
 
+@functools.singledispatch
 def rows_and_mask(data: Data) -> tuple[Data, tf.Tensor | None]:
-    return (data.values, data.mask) if isinstance(data, Masked) else (data, None)
+    return data, None
 
 
 def with_mask(rows: Data, mask: tf.Tensor | None) -> Data:
     return rows if mask is None else Masked(rows, mask)
 
 
+@functools.singledispatch
 def compacted(data: Data, length: Size = None) -> Data:
-    return data.compacted(length) if isinstance(data, Masked) else data
+    return data
+
+
+static_shape.register(Bounded, lambda data: static_shape(data.values))
+lengths_of.register(Bounded, lambda data: data.lengths())
+rows_and_mask.register(Masked, lambda data: (data.values, data.mask))
+compacted.register(Masked, Masked.compacted)
 
 
 def on_values(function: Callable[[tf.Tensor], tf.Tensor], data: Data) -> Data:
     return replace(data, values=function(data.values)) if isinstance(data, Bounded) else function(data)
 
 
+@functools.singledispatch
 def unmasked(data: Data, use: str) -> tf.Tensor:
     """A tensor whose length depends on the data, where the target can have one."""
-    if not isinstance(data, Bounded):
-        return data
+    return data
+
+
+@unmasked.register(Bounded)
+def _trimmed(data: Bounded, use: str) -> tf.Tensor:
     if not dynamic_shapes():
         raise Decline(
             f"{use} an array whose length depends on the data, which XLA can't hold; "

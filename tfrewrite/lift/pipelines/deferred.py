@@ -7,6 +7,7 @@ text, the recording becomes a callback op of its own, which takes only the tenso
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 import re
 from collections.abc import Callable, Sequence
@@ -62,18 +63,14 @@ class DeferredCall:
         self.steps = steps
 
     def __call__(self, *inputs: Any) -> Any:
-        return self.run(
-            inputs, lambda result: np.asarray(result.encode() if isinstance(result, str) else result, _dtype(result))
-        )
+        return self.run(inputs, lambda result: np.asarray(result, _dtype(result)))
 
     def run(self, inputs: Sequence[Any], finish: Callable[[Any], Any]) -> Any:
         results: list[Any] = []
 
-        def filled(leaf: Any) -> Any:
-            if isinstance(leaf, _Input):
-                return _as_python(inputs[leaf.position], leaf.kind)
-            return results[leaf.position] if isinstance(leaf, _Result) else leaf
-
+        filled = functools.singledispatch(lambda leaf: leaf)
+        filled.register(_Input, lambda leaf: _as_python(inputs[leaf.position], leaf.kind))
+        filled.register(_Result, lambda leaf: results[leaf.position])
         with contextlib.ExitStack() as stack:
             for function, args, kwargs in self.steps:
                 function = stack.enter_context if function is _enter else filled(function)
@@ -196,11 +193,13 @@ def _callback(last: _Step) -> tuple[DeferredCall, list[tf.Tensor]]:
             raise Decline("it uses a library's object both inside a branch on the data, and outside it")
         steps.append(step)
 
-    def placed(leaf: Any) -> Any:
-        if isinstance(leaf, Array):
-            position, _ = arrays.setdefault(id(leaf.read()), (len(arrays), leaf))
-            return _Input(position, of(leaf).python_type)
-        return _Result(steps.index(leaf.step)) if isinstance(leaf, Deferred) else leaf
+    placed = functools.singledispatch(lambda leaf: leaf)
+    placed.register(Deferred, lambda leaf: _Result(steps.index(leaf.step)))
+
+    @placed.register(Array)
+    def as_input(array: Array) -> _Input:
+        position, _ = arrays.setdefault(id(array.read()), (len(arrays), array))
+        return _Input(position, of(array).python_type)
 
     call = DeferredCall([(placed(step.function), *_mapped(placed, step.arguments)) for step in steps])
     return call, [asarray(array.read()) for _, array in arrays.values()]

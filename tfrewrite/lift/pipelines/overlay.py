@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType
 from typing import Any, TypeVar
 
-from tfrewrite.lift.model.operations import Native, call
+from tfrewrite.lift.model.operations import Native, call, is_key
 from tfrewrite.lift.model.value import of
 from tfrewrite.lift.values.objects import OutsideObject
 from tfrewrite.lift.values.stand_ins import HasSpecialMethods
@@ -73,7 +73,7 @@ def _with_inner(thing: Any, attributes: Mapping[str, Any], replace: Callable[[An
 def _nth(iterable: object, position: object) -> Any:
     items = of(iterable).items()
     position = of(position).folded()
-    return items.at(position if isinstance(position, int) else call(int, position).read())
+    return items.at(position if is_key(position) else call(int, position).read())
 
 
 @translated_as(Native(_nth))

@@ -16,7 +16,7 @@ from tfrewrite.lift.arrays.masked import static_shape
 from tfrewrite.lift.context import on_host
 from tfrewrite.lift.model.array import Array
 from tfrewrite.lift.model.state import Cell
-from tfrewrite.lift.model.value import NUMBERS, Value
+from tfrewrite.lift.model.value import NUMBERS, Value, handles
 from tfrewrite.report.errors import Decline
 
 _origins: weakref.WeakKeyDictionary[Any, tuple[Among, tf.Tensor]] = weakref.WeakKeyDictionary()
@@ -71,15 +71,15 @@ def are_records(values: Sequence[Any]) -> bool:
     return on_host() and all(map(_is_state, values)) and _common_layout(values) is None
 
 
+@functools.singledispatch
 def _is_state(value: object) -> bool:
     """Whether the callback can't change it, and it is data."""
-    if isinstance(value, tuple):
-        return all(map(_is_state, value))
-    if isinstance(value, Cell | Array):
-        return value.frozen is not None and value not in _origins
-    if value is None or isinstance(value, (*NUMBERS, str, bytes, PurePath)):
-        return True
     return hasattr(value, "__dict__") and not (isinstance(value, Value) or callable(value) or effects.is_opaque(value))
+
+
+_is_state.register(tuple, lambda items: all(map(_is_state, items)))
+handles(Cell, Array, dispatcher=_is_state)(lambda value: value.frozen is not None and value not in _origins)
+handles(*NUMBERS, str, bytes, PurePath, type(None), dispatcher=_is_state)(lambda value: True)
 
 
 def _common_layout(values: Sequence[Any]) -> Hashable:
@@ -87,12 +87,19 @@ def _common_layout(values: Sequence[Any]) -> Hashable:
     return layouts.pop() if len(layouts) == 1 else None
 
 
+@functools.singledispatch
 def _layout(value: Any) -> Hashable:
     """Equal for values that can be stacked. None for one that is not a dense array."""
-    if isinstance(value, (*NUMBERS, str, bytes)):
-        return isinstance(value, str | bytes), ()
-    if isinstance(value, Array):
-        return value.dtype == tf.string, static_shape(value.read())
-    items = value.get() if isinstance(value, Cell) else value
-    inner: Any = _common_layout(items) if isinstance(items, tuple) else None
+    return None
+
+
+@_layout.register(tuple)
+def _layout_of_items(items: tuple[Any, ...]) -> Hashable:
+    inner: Any = _common_layout(items)
     return inner and (inner[0], (len(items), *inner[1]))
+
+
+handles(*NUMBERS, dispatcher=_layout)(lambda number: (False, ()))
+handles(str, bytes, dispatcher=_layout)(lambda text: (True, ()))
+_layout.register(Array, lambda array: (array.dtype == tf.string, static_shape(array.read())))
+_layout.register(Cell, lambda cell: _layout(cell.get()) if isinstance(cell.get(), tuple) else None)

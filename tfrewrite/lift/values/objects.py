@@ -24,6 +24,7 @@ from tfrewrite.lift.model.operations import (
     call,
     call_method,
     describe,
+    is_key,
     set_attribute,
     unary,
 )
@@ -122,7 +123,7 @@ class Instance(_Object, HasOperators):
             return super().items()
         count = of(call_method(self, "__len__")).folded()
         at = lambda i: call_method(self, "item_in_loop", integer(i))
-        return Items(count if isinstance(count, int) else tf.cast(count.read(), tf.int32), at)
+        return Items(count if is_key(count) else tf.cast(count.read(), tf.int32), at)
 
     def as_array(self) -> Any:
         return call_method(self, "__array__") if self.defines("__array__") else None

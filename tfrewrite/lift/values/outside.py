@@ -138,10 +138,9 @@ def _kept(original: object, copy: Any) -> Any:
     return copy
 
 
+@functools.singledispatch
 def _first_read(value: Any, place: Place) -> Any:
     reads = current().reads
-    if isinstance(value, dict):
-        return _frozen_dict(_Entries(value, place), value, place.name)
     # A struct sequence, such as `sys.float_info`, can't be rebuilt with its names.
     if isinstance(value, SEQUENCES) and len(value) <= MAX_FOLLOWED_ITEMS and not hasattr(value, "n_fields"):
         reads.pin(place.aspect(None, len))
@@ -156,6 +155,9 @@ def _first_read(value: Any, place: Place) -> Any:
     reads.pin(place)
     generators.found(value)
     return copied(value, place.name)
+
+
+_first_read.register(dict, lambda value, place: _frozen_dict(_Entries(value, place), value, place.name))
 
 
 def _followed(value: object, place: Place, form: Form) -> Any:

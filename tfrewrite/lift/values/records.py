@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import pathlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from tfrewrite.lift.arrays.masked import asarray, is_constant, static_shape
 from tfrewrite.lift.model.array import Array
 from tfrewrite.lift.model.operations import call
 from tfrewrite.lift.model.state import current
-from tfrewrite.lift.model.value import NUMBERS, rebuilt, select
+from tfrewrite.lift.model.value import NUMBERS, handles, rebuilt, select
 from tfrewrite.lift.python_state.guards import Place
 from tfrewrite.lift.values import outside
 from tfrewrite.lift.values.among import Among, item_at
@@ -47,34 +48,47 @@ def _item_at(among: Among, position: tf.Tensor) -> Any:
     return result
 
 
+@functools.singledispatch
 def _group(value: Any) -> Any:
-    if isinstance(value, Array):
-        return value.kind, value.dtype, value.rank
-    if isinstance(value, Dict):
-        return tuple(value.get()), value.factory
-    if isinstance(value, (*NUMBERS, str, bytes, tuple, List, pathlib.PurePath)) or value is None:
-        return type(value)
+    """Equal for values that one can stand for."""
     return type(value), tuple(vars(value))
+
+
+_group.register(Array, lambda array: (array.kind, array.dtype, array.rank))
+_group.register(Dict, lambda entries: (tuple(entries.get()), entries.factory))
+handles(*NUMBERS, str, bytes, tuple, List, pathlib.PurePath, type(None), dispatcher=_group)(lambda value: type(value))
 
 
 def _among_alike(values: Sequence[Any], position: tf.Tensor) -> Any:
     first = values[0]
-    if first is None or len(values) == 1:
-        return first
-    if isinstance(first, (*NUMBERS, str, bytes)):
-        return picked(values, position)
-    if isinstance(first, pathlib.PurePath):
-        return call(pathlib.Path, to_block(list(map(str, values))).items().at(position))
-    if isinstance(first, Array):
-        return Array(_array([value.read() for value in values], position), first.kind, first.frozen)
-    if isinstance(first, tuple | List):
-        return _sequence(values, position)
-    if isinstance(first, Dict):
-        if first.factory is not None:
-            raise Decline(f"`{first.frozen}` holds dicts with default values")
-        return Dict(_Fields(list(first.get()), lambda key: [one.get()[key] for one in values], position), first.frozen)
+    return first if first is None or len(values) == 1 else _picked(first, values, position)
+
+
+@functools.singledispatch
+def _picked(first: Any, values: Sequence[Any], position: tf.Tensor) -> Any:
     fields = _Fields(list(vars(first)), lambda name: _attributes(values, name), position)
     return Instance(type(first), Dict(fields, type(first).__name__))
+
+
+handles(*NUMBERS, str, bytes, dispatcher=_picked)(lambda first, values, position: picked(values, position))
+handles(tuple, List, dispatcher=_picked)(lambda first, values, position: _sequence(values, position))
+
+
+@_picked.register(pathlib.PurePath)
+def _picked_path(first: Any, values: Sequence[Any], position: tf.Tensor) -> Any:
+    return call(pathlib.Path, to_block(list(map(str, values))).items().at(position))
+
+
+@_picked.register(Array)
+def _picked_array(first: Array, values: Sequence[Array], position: tf.Tensor) -> Array:
+    return Array(_array([value.read() for value in values], position), first.kind, first.frozen)
+
+
+@_picked.register(Dict)
+def _picked_dict(first: Dict, values: Sequence[Dict], position: tf.Tensor) -> Dict:
+    if first.factory is not None:
+        raise Decline(f"`{first.frozen}` holds dicts with default values")
+    return Dict(_Fields(list(first.get()), lambda key: [one.get()[key] for one in values], position), first.frozen)
 
 
 def _array(arrays: list[Any], position: tf.Tensor) -> tf.Tensor:
