@@ -27,6 +27,9 @@ _LIMITS = [
     ("Unpack|stack of an unstack", ".*", "empty", ""),
     (f"{_USES_LOG}|{_USES_ROOTS}|Exp|Sin|Cos|FakeQuant.*|hard swish", "float32", "far|limits|infinite", ""),
     ("Rsqrt|roots|over a root", "float32", ".*", "nan for -?3.4"),
+    # These two are XNNPACK's kernels for AVX-512.
+    ("Sigmoid|silu", "float32", "far|limits", "wrong: nan for"),
+    ("Softmax|softmax of columns|log of softmax|argmax of softmax", "float32", "infinite", ""),
     ("TruncateDiv", "float32", "far|limits", ""),  # x / c becomes x * (1 / c), as it does in a tf.function.
     ("cast through .*|ComplexAbs", "float32", "infinite", ""),
     ("resize_bilinear.*|softmax by hand|reduce_m(ax|in).*|Conv.*|depthwise.*", "float32", "infinite", ""),
