@@ -5,16 +5,16 @@ EXAMPLES := python_metric numpy_under_xla image_data_generator unet_upsampling c
 
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 
-.PHONY: demo test test-rules fuzz lint test-install docs bench
+.PHONY: demo test test-slow fuzz lint test-install docs bench
 
 demo: $(VENV)/installed
 	@set -e; for name in $(EXAMPLES); do echo "== $$name"; $(BIN)/python examples/$$name.py; done
 
 test: $(VENV)/installed
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal --ignore=tests/rules
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not slow"
 
-test-rules: $(VENV)/installed
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal tests/rules
+test-slow: $(VENV)/installed
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m slow
 
 # For example: make fuzz COUNT=1000 SEED=7 KINDS="callback dataset" WORKERS=4
 fuzz: $(VENV)/installed

@@ -20,8 +20,11 @@ with contextlib.suppress(RuntimeError):
     tf.config.set_logical_device_configuration(_cpu, [tf.config.LogicalDeviceConfiguration()] * 3)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if item.nodeid.startswith("tests/rules/"):
+            item.add_marker(pytest.mark.slow)
         if reason := older_releases.difference(item.nodeid):
             item.add_marker(pytest.mark.xfail(reason=reason))
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from helpers import convert, interpret
 
 import tfrewrite
-from tfrewrite import _tf
+from tfrewrite import _tf, targets
 from tfrewrite.engine.reading import trace
 from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.rule import Rule
@@ -41,7 +41,7 @@ class _Rewriting(Replay):
     def __init__(self, modules, target):
         super().__init__()
         self.rules = [rule for module in modules for rule in vars(module).values() if isinstance(rule, Rule)]
-        self.target, self.fired = target, False
+        self.target, self.fired = targets.resolve(target).capabilities, False
 
     def plain(self, node, inputs):
         for rule in self.rules:

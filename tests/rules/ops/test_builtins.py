@@ -27,8 +27,7 @@ _LIMITS = [
     ("Unpack|stack of an unstack", ".*", "empty", ""),
     (f"{_USES_LOG}|{_USES_ROOTS}|Exp|Sin|Cos|FakeQuant.*|hard swish", "float32", "far|limits|infinite", ""),
     ("Rsqrt|roots|over a root", "float32", ".*", "nan for -?3.4"),
-    # These two are XNNPACK's kernels for AVX-512.
-    ("Sigmoid|silu", "float32", "far|limits", "wrong: nan for"),
+    ("Sigmoid|silu", "float32", "far|limits", "wrong: nan for"),  # With AVX-512.
     ("Softmax|softmax of columns|log of softmax|argmax of softmax", "float32", "infinite", ""),
     ("TruncateDiv", "float32", "far|limits", ""),  # x / c becomes x * (1 / c), as it does in a tf.function.
     ("cast through .*|ComplexAbs", "float32", "infinite", ""),
@@ -41,6 +40,7 @@ _LIMITS = [
     ("one-hot of rows, then tensordot", "int32", ".*", "out of bounds"),
 ]
 _XLA_LIMITS = [
+    ("Softmax", "float32", "infinite", "nan for 0.0"),  # With AVX-512, the CPU's own kernel gives zeros beside +inf.
     ("Maximum|Minimum|Bucketize", "float.*", "NaN", ""),
     ("LeftShift", "int.*", ".*", "wrong: 0 for -"),  # By the width or more, which TensorFlow leaves undefined.
     ("reduce_prod.*", "float16", ".*", "for nan"),  # A partial product overflows.
