@@ -36,17 +36,19 @@ def pandas_as_tables(data: Any) -> functools.partial[Any]:
 @translates("pandas.isna", "pandas.isnull", numpy=True)
 def pandas_isna(value: Any) -> Any:
     """For a number, text, None, an array or a series."""
-    if isinstance(value, _Series):
-        return value.isna()
-    if value is None or isinstance(value, (str, bytes)):
-        return value is None
-    return np.isnan(value)
+    return value.isna() if isinstance(value, _Series) else _is_missing(value)
 
 
 @translates("pandas.notna", "pandas.notnull", numpy=True)
 def pandas_notna(value: Any) -> Any:
     """The opposite of `isna`."""
-    return value.notna() if isinstance(value, _Series) else np.logical_not(pandas_isna.function(value))
+    return value.notna() if isinstance(value, _Series) else np.logical_not(_is_missing(value))
+
+
+def _is_missing(value: Any) -> Any:
+    if value is None or isinstance(value, (str, bytes)):
+        return value is None
+    return np.isnan(value)
 
 
 def _column(series: Any) -> Column:

@@ -12,6 +12,7 @@ def _steps(values: Any, weights: Any) -> tuple[Any, Any]:
     values = np.asarray(values)
     require(values.ndim == 1, "vectors")
     weights = np.full(len(values), 1 / len(values), values.dtype) if weights is None else np.asarray(weights)
+    require(np.all(weights >= 0), "weights that are not negative")
     order = np.argsort(values, kind="stable")
     return values[order], np.cumsum(weights[order])
 

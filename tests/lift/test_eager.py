@@ -8,6 +8,8 @@ from sklearn import metrics
 
 import tfrewrite
 
+pytestmark = pytest.mark.slow
+
 X, Y = normal(16, 3), (normal(16, 1, seed=1) > 0).astype("float32")
 
 

@@ -11,6 +11,8 @@ from callback_cases import binary, collector, labels, multiclass, multilabel, on
 from scipy import stats
 from sklearn import metrics
 
+pytestmark = pytest.mark.slow
+
 CASES = []
 case = collector(CASES)
 

@@ -8,6 +8,8 @@ from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist, directed_hausdorff
 
+pytestmark = pytest.mark.slow
+
 CASES = []
 case = collector(CASES)
 

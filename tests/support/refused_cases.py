@@ -93,3 +93,28 @@ def case_cond_branches_differ_in_rank():
         return tf.reduce_mean(tf.cast(tf.equal(tf.argmax(scores, -1), flat), tf.float32))
 
     return fn, (_normal(8, 4), np.array([[0, 1, 2, 3, 3, 2, 1, 0]], "int64"))
+
+
+def case_resample_masked_points():
+    """A layer that draws a fixed number of the points that a mask keeps."""
+    wanted = 6
+
+    def draw(mask):
+        out = np.zeros((mask.shape[0], wanted, 2), dtype=np.int32)
+        for i in range(mask.shape[0]):
+            inside = np.where(mask[i, :] > 0.5)[0]
+            if len(inside) > 0:
+                if len(inside) > wanted:
+                    pick = np.random.choice(len(inside), wanted, replace=False)
+                else:
+                    pick = np.random.choice(len(inside), wanted - len(inside), replace=True)
+                    pick = np.concatenate((np.arange(len(inside)), pick))
+                np.random.shuffle(pick)
+                out[i, :, 1] = inside[pick]
+            out[i, :, 0] = i
+        return out
+
+    return (lambda cloud, mask: tf.gather_nd(cloud, tf.py_function(func=draw, inp=[mask], Tout=tf.int32))), (
+        _normal(3, 12, 3),
+        _unit(3, 12, seed=1),
+    )

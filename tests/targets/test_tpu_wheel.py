@@ -57,7 +57,7 @@ def fixed_elsewhere(tmp_path_factory):
 
 
 def test_the_shipped_table_is_this_wheels():
-    assert importlib.resources.files("tfrewrite.targets").joinpath(tpu.TABLE_FILE).read_text() == table.table_text()
+    assert importlib.resources.files("tfrewrite.targets.tpu").joinpath(tpu.TABLE_FILE).read_text() == table.table_text()
 
 
 def test_a_function_is_judged_and_checked_by_the_real_lowering():
@@ -77,9 +77,9 @@ def test_the_lowering_has_the_last_word_over_the_kernels():
     def function(x):
         return tf.one_hot([0, 1], tf.size(tf.boolean_mask(x, x > 0)))
 
-    tfrewrite.fix(function, "tpu", inputs=normal(6), verify=False)
+    assert not tfrewrite.explain(tfrewrite.fix(function, "tpu", inputs=normal(6), verify=False)).findings
     (finding,) = tfrewrite.check(function, "tpu", inputs=normal(6)).findings
-    assert (finding.op, finding.status) == ("OneHot", "unsupported") and "compile-time constant" in finding.reason
+    assert (finding.op, finding.status) == ("OneHot", "fixable") and "compile-time constant" in finding.reason
 
 
 def test_a_distributed_model_has_its_train_step_lowered_and_trains(lib, strategy):
@@ -97,8 +97,10 @@ def test_the_lowering_refuses_what_only_the_train_step_does(lib):
 
     model = lib.Sequential([lib.Input([3]), lib.layers.Dense(3)])
     model.compile("sgd", loss)
+    findings = tfrewrite.explain(tfrewrite.fix(model, "tpu", inputs=normal(4, 3))).findings
+    (rule,) = (finding.rule for finding in findings if finding.op == "OneHot")
     with pytest.raises(tfrewrite.UnsupportedError, match="compile-time constant"):
-        tfrewrite.fix(model, "tpu", inputs=normal(4, 3))
+        tfrewrite.fix(model, "tpu", inputs=normal(4, 3), disable=[rule])
 
 
 def test_a_function_fixed_under_the_ordinary_wheel_lowers(fixed_elsewhere):

@@ -136,8 +136,9 @@ def test_a_training_pipeline(tmp_path):
     assert fixed.element_spec[0].shape.as_list() == [None, 24, 24, 3]
     epochs = [[np.concatenate(part) for part in zip(*fixed)] for _ in range(2)]
     assert not np.array_equal(epochs[0][0], epochs[1][0])
-    for images, masks in epochs:
-        assert np.mean((images[..., 0] > 0.5) == (masks > 0)) > 0.9
+    # Masks are resized by their nearest pixel, so at the stripes' edges they miss in the library too.
+    aligned = lambda data: np.mean([np.mean((x[..., 0] > 0.5) == (mask > 0)) for x, mask in data.repeat(50)])
+    assert aligned(fixed) == pytest.approx(aligned(original), abs=0.02)
     change.transforms[0].p = 0
     with pytest.raises(tfrewrite.Error, match="RandomRotate90.p"):
         list(fixed)

@@ -37,6 +37,13 @@ def test_transport():
     compare(TRANSPORT, open_rows=False, imports="import ot")
 
 
+MISSING = ["pd.isna(np.sqrt(a)), pd.notna(np.sqrt(a)), pd.isnull(np.log(u)), pd.notnull(i)"]
+
+
+def test_missing_values():
+    compare(MISSING, open_rows=True, imports="import pandas as pd")
+
+
 def test_each_is_called_here():
-    called = set(re.findall(r"\.(\w+)\(", " ".join(sum(COMPOSED.values(), NESTED + TRANSPORT))))
+    called = set(re.findall(r"\.(\w+)\(", " ".join(sum(COMPOSED.values(), NESTED + TRANSPORT + MISSING))))
     assert {call.rpartition(".")[2] for d in installed() if getattr(d, "numpy", False) for call in d.calls} <= called

@@ -1,6 +1,7 @@
 """What is refused for XLA runs with `fallback="host"`, and agrees with the original over several calls."""
 
 import callbacks
+import numpy as np
 import pytest
 import refused_cases
 import tensorflow as tf
@@ -19,5 +20,6 @@ def test_it_runs_with_the_fallback(name):
         tfrewrite.fix(CASES[name]()[0], "xla", inputs=example)
     fixed = tfrewrite.fix(function, "xla", inputs=example, fallback="host")
     assert "on host" in [finding.status for finding in tfrewrite.explain(fixed).findings]
-    for _ in range(3):
-        assert_close(fixed(*example), tf.function(original)(*example))
+    for seed in range(3):
+        results = [(np.random.seed(seed), run(*example))[1] for run in (fixed, tf.function(original))]
+        assert_close(*results)

@@ -15,6 +15,8 @@ from PIL import Image, ImageOps
 
 import tfrewrite
 
+pytestmark = pytest.mark.slow
+
 Dataset = tf.data.Dataset
 CLASSES = {"cat": 0, "dog": 1, "émeu": 2}
 NAMES = list(CLASSES)

@@ -11,6 +11,8 @@ from helpers import assert_close
 
 import tfrewrite
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(21, 3)).astype("float32")
 Y = (np.arange(21) % 2).astype("float32")[:, None]

@@ -9,6 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 import tfrewrite
 
+pytestmark = pytest.mark.slow
+
 X, Y = normal(8, 4, 4, 1), normal(8, 2, seed=1)
 BAD_OP = "ResizeNearestNeighbor"
 

@@ -9,6 +9,8 @@ from replica_programs import BAD_OPS, X, Y, batches, tpu_programs
 
 import tfrewrite
 
+pytestmark = pytest.mark.slow
+
 MIDDLES = {
     "resize": lambda x, w: tf.image.resize(x * w, [8, 8], "bicubic"),
     "callback": lambda x, w: tf.ensure_shape(tf.py_function(lambda t: tf.tanh(t * w), [x], tf.float32), x.shape) * w,
