@@ -105,6 +105,8 @@ class Oracle:
         for name in _kinds_of_input(arguments):
             if self.noted(f"differs on [^:]*{name}"):
                 return TOLD, f"a note says that it differs on {name}"
+        if any(np.shape(x)[:1] == (0,) for x in arguments) and self.noted("on an empty share it gives 0"):
+            return TOLD, "a note says that a score of an empty share is 0"
         return WRONG, fault
 
     def _other_roundings(self, arguments):
