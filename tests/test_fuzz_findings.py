@@ -106,3 +106,8 @@ def doubled(value):
 def test_a_file_names_the_function_that_it_has_fixed():
     converted = tfrewrite.to_tflite(calling(lambda x: doubled(x)), FLOATS)
     assert any(re.search(r"\bdoubled\b", note) for note in tfrewrite.explain(converted).notes)
+
+
+def test_the_early_overflow_of_exp_is_noted():
+    converted = tfrewrite.to_tflite(lambda x: tf.exp(x), FLOATS)
+    assert any("exp overflows from 88.4" in note for note in tfrewrite.explain(converted).notes)

@@ -20,6 +20,7 @@ _TELLING_NOTES = {
     rounding.SQUEEZED: r"squeeze",
     rounding.BEYOND_FLOAT32: r"float64 (is computed )?as float32",
     rounding.KEY_ORDER: r"order of a dict's keys",
+    rounding.LARGEST_EXP: r"exp overflows from 88",
     rounding.HALF: r"float16 .* computed as float32",
 }
 

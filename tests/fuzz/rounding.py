@@ -12,7 +12,7 @@ from collections.abc import ValuesView
 import numpy as np
 import tensorflow as tf
 
-NAN, SINGULAR, UNDEFINED, BIG_INTEGER, SQUEEZED, BEYOND_FLOAT32, HALF, KEY_ORDER = range(8)
+NAN, SINGULAR, UNDEFINED, BIG_INTEGER, SQUEEZED, BEYOND_FLOAT32, HALF, KEY_ORDER, LARGEST_EXP = range(9)
 
 #: Exact where the result is on the grid, and otherwise dependent on precision, order and fused multiply-adds.
 _ARITHMETIC = set(
@@ -86,6 +86,10 @@ class Rounding:
             self.events.add(HALF)
         if ((sizes > np.finfo(np.float32).max) | ((sizes > 0) & (sizes < np.finfo(np.float32).tiny))).any():
             self.events.add(BEYOND_FLOAT32 if array.dtype == np.float64 else UNDEFINED)
+        if name == "Mod" and array.dtype == np.float64:
+            self.events.add(BEYOND_FLOAT32)  # A remainder lays bare the digits of its operands that float32 lacks.
+        if name == "exp" and (sizes > np.exp(88.37)).any():
+            self.events.add(LARGEST_EXP)
         if not self._way or not (name in _ARITHMETIC or name in _RELATIVE or name in _ABSOLUTE or name in _EITHER_ZERO):
             return value
         moved = self._moved(name, array, operands)

@@ -76,6 +76,8 @@ class Comparison:
             return
         finite = variation.finite and all_finite(expected.outputs) and not pair.budget.left_the_finite
         if isinstance(result, Exception):
+            if variation.resized and not variation.empty and _has_no_answer(expected):
+                return
             text = "it takes far longer than the original" if endless else f"it fails: {gist(result, 160)}"
             self.differences.append(Difference(variation, text, silent=False))
             return
@@ -136,6 +138,11 @@ class Comparison:
     @functools.cached_property
     def _runner(self) -> Runner | None:
         return self._target.guarded_runner(self._pair.new)
+
+
+def _has_no_answer(expected: Result) -> bool:
+    """NaN alone is the original's own way to refuse sizes that don't fit together."""
+    return bool(expected.outputs) and all(x.dtype.kind == "f" and x.size and np.isnan(x).all() for x in expected.outputs)
 
 
 def _is_noise_around_zero(pair: Pair, variation: Variation, result: Result) -> bool:

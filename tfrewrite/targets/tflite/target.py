@@ -133,6 +133,9 @@ class TFLite(Target):
         pools = (node for node in graph.walk() if node.type in ("MaxPool", "MaxPoolV2", "AvgPool"))
         if any(not node.inputs[0].shape[:1].is_fully_defined() for node in pools):
             notes.append(f"{name} differs on an empty batch: TFLite's pooling may give it another shape")
+        # A rewrite would slow every model down, for values within a factor of 1.5 of the largest float.
+        if any(node.type == "Exp" and node.origin.op.type == "Exp" for node in graph.walk()):
+            notes.append(f"in {name}, TFLite's exp overflows from 88.4, where TensorFlow's holds until 88.7")
         return notes
 
     def runner(self, graph: Graph) -> Runner | None:
