@@ -14,8 +14,11 @@ from tfrewrite.driver.session import Session
 from tfrewrite.engine import reading
 from tfrewrite.engine.registry import Registry
 from tfrewrite.files import models, tflite_model
+from tfrewrite.files.quantized import samples as calibration
+from tfrewrite.files.quantized.choice import LoopNotQuantized
 from tfrewrite.report.errors import Error, MismatchError, UnsupportedError
 from tfrewrite.report.findings import FIXABLE, FIXED, Report
+from tfrewrite.report.notes import Unverified
 from tfrewrite.subjects import module
 from tfrewrite.subjects import split as splitting
 from tfrewrite.subjects.data import freeze as data_freeze
@@ -24,6 +27,7 @@ from tfrewrite.targets.base import Target
 from tfrewrite.targets.host import Host
 from tfrewrite.targets.tflite import recurrent
 from tfrewrite.targets.tflite.target import TFLite
+from tfrewrite.targets.tflite_micro.target import TFLiteMicro, TFLiteMicroInt8
 
 _SESSION = "_tfrewrite_session"
 _TFLITE_OPTIONS = "verify rtol atol rules disable signatures batch_size recurrent allow_custom_ops".split()
@@ -49,7 +53,7 @@ def fix(
     Args:
         subject: A function, `tf.Module`, Keras model, layer, loss or metric, dataset or Keras iterator; or
             the path of a SavedModel, a Keras file or a frozen graph.
-        target: "tpu", "xla", "tflite", "tflite-gpu" or a `tf.lite.TargetSpec`.
+        target: "tpu", "xla", "tflite", "tflite-gpu", "tflite-int8", "tflite-micro" or a `tf.lite.TargetSpec`.
         inputs: Example arguments for the checks, as a tuple or a dataset of batches. They close no open dimension.
         training: Whether gradients must run on the target too. By default they are mended for "tpu" and "xla".
         strict: Whether to raise unless all of the subject runs. Otherwise the best result comes with a warning.
@@ -72,6 +76,8 @@ def fix(
     folder = None if cache is None else validation.folder(cache, "cache")
     options = Options(training, strict, verify, rtol, atol, fallback, folder)
     fixed = _fixed(subject, target, inputs, options, rules, disable)
+    if session_of(fixed).target.capabilities.integers_only and isinstance(session_of(fixed).target, TFLite):
+        session_of(fixed).note(Unverified("this result is still in float: `to_tflite` puts it in integers"))
     session_of(fixed).warn()
     return fixed
 
@@ -123,7 +129,8 @@ def to_tflite(subject: Any, inputs: Any = None, target: Any = "tflite", **option
 
     `options` are `verify`, `rtol`, `atol`, `rules` and `disable`, as for `fix`, and the converter's `optimizations`,
     `representative_dataset`, `inference_input_type` and `inference_output_type`. What those cost in accuracy is in
-    `explain(result).quantization_error`. There are also:
+    `explain(result).quantization_error`. "tflite-int8" needs only the dataset, and with one "tflite-micro" is in
+    integers too. There are also:
 
         signatures: The keys of those to convert, where not all are wanted.
         batch_size: Closes the first dimension of each input that has it open.
@@ -138,6 +145,10 @@ def to_tflite(subject: Any, inputs: Any = None, target: Any = "tflite", **option
     if not isinstance(tflite, TFLite):
         raise Error(f"to_tflite needs a TFLite target, not {target!r}.")
     converter_options = validation.converter_options(converter_options)
+    if (source := converter_options.get("representative_dataset")) is not None:
+        tflite = TFLiteMicroInt8() if type(tflite) is TFLiteMicro else tflite
+        if inputs is None and tflite.capabilities.integers_only:
+            inputs = calibration.first_by_position(source)
     rules, disable = options.pop("rules", ()), options.pop("disable", ())
     keys = validation.signatures(options.pop("signatures", None))
     form = validation.recurrent(options.pop("recurrent", None))
@@ -152,12 +163,20 @@ def to_tflite(subject: Any, inputs: Any = None, target: Any = "tflite", **option
         fixed = _fixed(subject, target, inputs, settings, rules, disable)
         return tflite_model.convert(fixed, session_of(fixed), converter_options), session_of(fixed)
 
-    # The converter drops an initial state that is constant, and only a check tells.
-    if form == recurrent.FUSED or (form is None and settings.verify and type(tflite) is TFLite):
-        calls = recurrent.FusableCalls(any_batch=batch_size is not None)
-        content, session = _fused_if_right(converted, calls, insist=form is not None)
-    else:
-        content, session = converted(form)
+    try:
+        # The converter drops an initial state that is constant, and only a check tells.
+        if form == recurrent.FUSED or (form is None and settings.verify and type(tflite) is TFLite):
+            calls = recurrent.FusableCalls(any_batch=batch_size is not None)
+            content, session = _fused_if_right(converted, calls, insist=form is not None)
+        else:
+            content, session = converted(form)
+    except LoopNotQuantized as refusal:
+        if form is not None:
+            raise
+        try:
+            content, session = converted(recurrent.UNROLLED)
+        except (UnsupportedError, MismatchError):
+            raise refusal from None
     session.warn()
     return content
 

@@ -84,7 +84,7 @@ def test_other_forms(form):
     [
         ({"recurrent": "fused"}, "needs an LSTM that the converter can fuse"),
         ({"recurrent": "fast"}, "`recurrent` must be"),
-        ({"recurrent": "loop", "target": "tflite-gpu"}, "GPU delegate would leave"),
+        ({"recurrent": "loop", "target": "tflite-gpu"}, "GPU delegate has no such ops"),
         ({"batch_size": 0}, "`batch_size` must be"),
         ({"batch_size": 5}, "no input has an open first dimension"),
         ({"signatures": []}, "`signatures` must be"),

@@ -24,6 +24,10 @@ def with_signature(content: bytes, key: str, inputs: Sequence[str], outputs: Seq
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
+def has_signatures(content: bytes) -> bool:
+    return bool(schema.Model.GetRootAs(content, 0).SignatureDefsLength())
+
+
 def _named(names: Sequence[str], tensors: Sequence[int] | None) -> list[schema.TensorMapT]:
     entries = []
     for name, index in zip(names, () if tensors is None else tensors, strict=True):

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from tfrewrite.report.errors import Error
 
 TARGETS_GROUP = "tfrewrite.targets"
-ALIASES = {"litert": "tflite", "litert-gpu": "tflite-gpu"}
+ALIASES = {"litert": "tflite", "litert-gpu": "tflite-gpu", "litert-int8": "tflite-int8", "litert-micro": "tflite-micro"}
 #: Each class of target adds its own.
-defined_names = {"tpu", "xla", "tflite", "tflite-gpu", "tflite-unrolled", "host"}
+defined_names = {"tpu", "xla", "tflite", "tflite-gpu", "tflite-int8", "tflite-micro", "tflite-unrolled", "host"}
 
 
 class Capabilities(str):

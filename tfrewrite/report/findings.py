@@ -12,7 +12,7 @@ from tfrewrite.report.errors import Error
 FORMAT_VERSION = 1
 FIXED, FIXABLE, ON_HOST, UNSUPPORTED = "fixed", "fixable", "on host", "unsupported"
 # Fields that older reports lack.
-_OPTIONAL = ("verified", "file_bytes", "op_count", "interpreter_seconds")
+_OPTIONAL = ("verified", "file_bytes", "op_count", "interpreter_seconds", "arena_bytes")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Report:
     checks: tuple[str, ...] = ()
     #: Changes of meaning, and what could not be checked.
     notes: tuple[str, ...] = ()
-    #: From `to_tflite` with converter options: the largest change of an output, as a share of its largest value.
+    #: From `to_tflite` for a quantized file: the largest change of an output. docs/quantization.md defines it.
     quantization_error: float | None = None
     #: Whether every part that will run was run and compared. None in a stored report that doesn't say.
     verified: bool | None = None
@@ -54,6 +54,8 @@ class Report:
     op_count: int | None = None
     #: The time of one call in the interpreter on this machine, on one thread and the first sample.
     interpreter_seconds: float | None = None
+    #: For "tflite-micro": the tensor arena that its interpreter used, on this machine.
+    arena_bytes: int | None = None
 
     @property
     def ok(self) -> bool:

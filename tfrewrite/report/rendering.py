@@ -44,9 +44,11 @@ def summary(report: Report) -> str:
     counts = [f"{statuses.count(status)} {status}" for status in _COLOURS if status in statuses]
     text = f"{report.target}: {', '.join(counts) or 'nothing to fix'}. Judged by {report.judge}. {_checked(report)}."
     if report.quantization_error is not None:
-        text += f" Quantisation then moves outputs by up to {report.quantization_error:.2%} of their largest value."
+        text += f" Quantisation then changes an output by up to {report.quantization_error:.2%}."
     if report.file_bytes is not None:
         text += f" The file has {report.file_bytes:,} bytes and {report.op_count:,} ops."
+    if report.arena_bytes is not None:
+        text += f" It needs an arena of {report.arena_bytes:,} bytes."
     if report.interpreter_seconds is not None:
         text += f" A call takes {report.interpreter_seconds * 1e3:,.3f} ms in the interpreter here."
     return text

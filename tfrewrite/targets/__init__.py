@@ -13,10 +13,19 @@ from tfrewrite.report.errors import Error, ForeignError, foreign_code
 from tfrewrite.targets.base import Target
 from tfrewrite.targets.tflite.target import TFLite
 from tfrewrite.targets.tflite_gpu.target import TFLiteGpu
+from tfrewrite.targets.tflite_int8.target import TFLiteInt8
+from tfrewrite.targets.tflite_micro.target import TFLiteMicro
 from tfrewrite.targets.tpu.target import Tpu
 from tfrewrite.targets.xla.target import Xla
 
-_BUILT_IN: dict[str, type[Target]] = {"tpu": Tpu, "xla": Xla, "tflite": TFLite, "tflite-gpu": TFLiteGpu}
+_BUILT_IN: dict[str, type[Target]] = {
+    "tpu": Tpu,
+    "xla": Xla,
+    "tflite": TFLite,
+    "tflite-gpu": TFLiteGpu,
+    "tflite-int8": TFLiteInt8,
+    "tflite-micro": TFLiteMicro,
+}
 
 
 def resolve(target: Any, tpu_generation: str | None = None) -> Target:
@@ -35,7 +44,7 @@ def _named(target: Any) -> Target:
         if not isinstance(target.supported_ops, list | tuple | set | frozenset):
             raise Error(f"The TargetSpec's supported_ops must be a list of OpsSet, not {target.supported_ops!r}.")
         backends = {str(backend).upper() for backend in target.experimental_supported_backends or ()}
-        return TFLiteGpu() if "GPU" in backends else TFLite(target)
+        return TFLiteGpu(target) if "GPU" in backends else TFLite(target)
     name = ALIASES.get(target.lower(), target.lower()) if isinstance(target, str) else None
     if name in _BUILT_IN:
         return _BUILT_IN[name]()

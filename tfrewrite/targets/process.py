@@ -32,12 +32,12 @@ class Worker:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget)
 
-    def ask(self, content: bytes, *arguments: Any) -> Any:
+    def ask(self, content: bytes, *arguments: Any, more_seconds: float = 0.0) -> Any:
         """`content` is sent only when it has changed. Raises `TargetError` and `NoRuntime`."""
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self._start()
-            answer = self._exchange((None if content is self._content else content, arguments))
+            answer = self._exchange((None if content is self._content else content, arguments), more_seconds)
             self._content = content
         if isinstance(answer, str):
             raise TargetError(gist(answer))
@@ -67,9 +67,9 @@ class Worker:
         except (OSError, TargetError) as error:
             raise NoRuntime(f"a second process doesn't start: {error}") from error
 
-    def _exchange(self, request: Any) -> Any:
+    def _exchange(self, request: Any, more_seconds: float = 0.0) -> Any:
         process, answer = self._process, None
-        timer = threading.Timer(self._seconds, process.kill)
+        timer = threading.Timer(self._seconds + more_seconds, process.kill)
         timer.start()
         try:
             if request is not None:

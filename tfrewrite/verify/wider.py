@@ -142,7 +142,9 @@ class Comparison:
 
 def _has_no_answer(expected: Result) -> bool:
     """NaN alone is the original's own way to refuse sizes that don't fit together."""
-    return bool(expected.outputs) and all(x.dtype.kind == "f" and x.size and np.isnan(x).all() for x in expected.outputs)
+    return bool(expected.outputs) and all(
+        x.dtype.kind == "f" and x.size and np.isnan(x).all() for x in expected.outputs
+    )
 
 
 def _is_noise_around_zero(pair: Pair, variation: Variation, result: Result) -> bool:

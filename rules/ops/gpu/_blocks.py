@@ -16,6 +16,8 @@ from tfrewrite import Decline
 from tfrewrite.extend import Sample
 
 GPU = "tflite-gpu"
+#: The other targets with static shapes lack many of the same ops, and have the ones that these blocks are made of.
+STATIC = (GPU, "tflite-int8", "tflite-micro")
 #: The most elements that a rewrite may make a temporary tensor of.
 MAX_TEMPORARY = 1 << 24
 
@@ -26,7 +28,7 @@ def sample(function: Callable[..., Any], *inputs: Any) -> list[Sample]:
 
 def sizes(x: Any) -> list[int]:
     if not x.shape.is_fully_defined():
-        raise Decline("its shape depends on the data, and the GPU delegate needs static shapes")
+        raise Decline("its shape depends on the data, and this target needs static shapes")
     return list(x.shape.as_list())
 
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 import tfrewrite
 from tfrewrite.extend import Node, emit
 from tfrewrite_rules._samples import integers, normal
-from tfrewrite_rules.ops.gpu._blocks import GPU, apart, as_four, binary, chosen, expanded, sample, shaped, sizes
+from tfrewrite_rules.ops.gpu._blocks import GPU, STATIC, apart, as_four, binary, chosen, expanded, sample, shaped, sizes
 
 _UNARY = """
     Abs Cos Elu Exp Floor LeakyRelu Log LogicalNot Neg Reciprocal Relu Relu6 Rsqrt Sigmoid Sign Sin Sqrt
@@ -66,13 +66,13 @@ def gpu_unary(x: tf.Tensor, *, node: Node) -> tf.Tensor:
     return shaped(emit(node, [apart(shaped(x, as_four(sizes(x))))])[0], sizes(x))
 
 
-@tfrewrite.rule("Ceil", targets=GPU, samples=sample(tf.math.ceil, _HALVES))
+@tfrewrite.rule("Ceil", targets=STATIC, samples=sample(tf.math.ceil, _HALVES))
 def gpu_ceil_via_floor(x: tf.Tensor) -> tf.Tensor:
     """Rounds the negative down."""
     return shaped(-tf.floor(-shaped(x, as_four(sizes(x)))), sizes(x))
 
 
-@tfrewrite.rule(["Round", "Rint"], targets=GPU, samples=sample(tf.round, _HALVES))
+@tfrewrite.rule(["Round", "Rint"], targets=STATIC, samples=sample(tf.round, _HALVES))
 def gpu_round_via_floor(x: tf.Tensor) -> tf.Tensor:
     """Rounds down, and adds one past the half, or at the half after an odd number."""
     if not x.dtype.is_floating:
@@ -92,7 +92,7 @@ def gpu_bias_add(x: tf.Tensor, bias: tf.Tensor, *, data_format: str) -> tf.Tenso
 
 
 @tfrewrite.rule(
-    ["Select", "SelectV2"], targets=GPU, samples=sample(lambda x, y: tf.where(y > 0, x, y), normal(2, 3), normal(3))
+    ["Select", "SelectV2"], targets=STATIC, samples=sample(lambda x, y: tf.where(y > 0, x, y), normal(2, 3), normal(3))
 )
 def gpu_select(condition: tf.Tensor, a: tf.Tensor, b: tf.Tensor, *, node: Node) -> tf.Tensor:
     """Broadcasts the operands before it selects."""
@@ -114,14 +114,14 @@ def gpu_cast(x: tf.Tensor, *, DstT: tf.DType) -> tf.Tensor:
     return shaped(tf.not_equal(four, 0) if DstT == tf.bool else tf.cast(four, DstT), sizes(x))
 
 
-@tfrewrite.rule("AddN", targets=GPU, samples=sample(lambda x: tf.add_n([x, x * x, x]), normal(2, 3)))
+@tfrewrite.rule("AddN", targets=STATIC, samples=sample(lambda x: tf.add_n([x, x * x, x]), normal(2, 3)))
 def gpu_add_n(terms: list[tf.Tensor]) -> tf.Tensor:
     """Adds two at a time."""
     return functools.reduce(functools.partial(binary, tf.add), terms)
 
 
 @tfrewrite.rule(
-    ["BroadcastTo", "Fill"], targets=GPU, samples=sample(lambda x: tf.broadcast_to(x, [2, 3, 4]), normal(3, 1))
+    ["BroadcastTo", "Fill"], targets=STATIC, samples=sample(lambda x: tf.broadcast_to(x, [2, 3, 4]), normal(3, 1))
 )
 def gpu_broadcast_via_gather(first: tf.Tensor, second: tf.Tensor, *, node: Node) -> tf.Tensor:
     """Gathers position zero again and again."""

@@ -11,7 +11,7 @@ from tfrewrite.extend import Node
 from tfrewrite_rules._samples import integers, normal
 from tfrewrite_rules._shapes import constant
 from tfrewrite_rules.ops.gpu._blocks import (
-    GPU,
+    STATIC,
     binary,
     chosen,
     joined,
@@ -29,7 +29,7 @@ _ROWS = np.array([[2], [0], [2]], "int32")
 
 @tfrewrite.rule(
     ["Gather", "GatherV2", "ResourceGather"],
-    targets=GPU,
+    targets=STATIC,
     samples=sample(lambda x, i: tf.gather(x, i, axis=2, batch_dims=1), normal(2, 3, 4, 2), integers(0, 4, 2, 2, 3)),
 )
 def gpu_gather(x: tf.Tensor, indices: tf.Tensor, axis: tf.Tensor | None = None, *, node: Node) -> tf.Tensor:
@@ -49,7 +49,7 @@ def gpu_gather(x: tf.Tensor, indices: tf.Tensor, axis: tf.Tensor | None = None, 
 
 @tfrewrite.rule(
     ["GatherNd", "ResourceGatherNd"],
-    targets=GPU,
+    targets=STATIC,
     samples=sample(tf.gather_nd, normal(3, 4, 2), integers(0, 3, 2, 3, 2)),
 )
 def gpu_gather_nd(x: tf.Tensor, indices: tf.Tensor, *, node: Node) -> tf.Tensor:
@@ -59,7 +59,7 @@ def gpu_gather_nd(x: tf.Tensor, indices: tf.Tensor, *, node: Node) -> tf.Tensor:
     return shaped(picked(shaped(x, table), 0, rows), sizes(node.outputs[0]))
 
 
-@tfrewrite.rule("OneHot", targets=GPU, samples=sample(lambda i: tf.one_hot(i, 4, axis=1), integers(-1, 4, 2, 3)))
+@tfrewrite.rule("OneHot", targets=STATIC, samples=sample(lambda i: tf.one_hot(i, 4, axis=1), integers(-1, 4, 2, 3)))
 def gpu_one_hot(
     indices: tf.Tensor, depth: tf.Tensor, on: tf.Tensor, off: tf.Tensor, *, axis: int, node: Node
 ) -> tf.Tensor:
@@ -73,7 +73,7 @@ def gpu_one_hot(
 
 @tfrewrite.rule(
     [f"UnsortedSegment{kind}" for kind in _REDUCTIONS],
-    targets=GPU,
+    targets=STATIC,
     samples=sample(lambda x, i: tf.math.unsorted_segment_prod(x, i, 4), normal(5, 2), integers(-1, 3, 5)),
 )
 def gpu_segments(x: tf.Tensor, ids: tf.Tensor, count: tf.Tensor, *, node: Node) -> tf.Tensor:
@@ -84,7 +84,7 @@ def gpu_segments(x: tf.Tensor, ids: tf.Tensor, count: tf.Tensor, *, node: Node) 
     return shaped(_combined(kind, rows, x, [result[0], math.prod(result[1:])], neutral), result)
 
 
-@tfrewrite.rule("ScatterNd", targets=GPU, samples=sample(lambda x: tf.scatter_nd(_ROWS, x, [4, 2]), normal(3, 2)))
+@tfrewrite.rule("ScatterNd", targets=STATIC, samples=sample(lambda x: tf.scatter_nd(_ROWS, x, [4, 2]), normal(3, 2)))
 def gpu_scatter_nd(indices: tf.Tensor, updates: tf.Tensor, shape: tf.Tensor, *, node: Node) -> tf.Tensor:
     """Sums, for each row, the updates that are its own."""
     result = sizes(node.outputs[0])
@@ -94,7 +94,7 @@ def gpu_scatter_nd(indices: tf.Tensor, updates: tf.Tensor, shape: tf.Tensor, *, 
 
 @tfrewrite.rule(
     [f"TensorScatter{kind}" for kind in ("Add", "Sub", "Max", "Min")],
-    targets=GPU,
+    targets=STATIC,
     samples=sample(tf.tensor_scatter_nd_max, normal(4, 2), _ROWS, normal(3, 2, seed=1)),
 )
 def gpu_scatter_and_combine(x: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor, *, node: Node) -> tf.Tensor:
@@ -112,7 +112,7 @@ def gpu_scatter_and_combine(x: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor
 
 @tfrewrite.rule(
     "TensorScatterUpdate",
-    targets=GPU,
+    targets=STATIC,
     samples=sample(tf.tensor_scatter_nd_update, normal(4, 2), _ROWS, normal(3, 2, seed=1)),
 )
 def gpu_scatter_update(x: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:
@@ -132,7 +132,7 @@ def gpu_scatter_update(x: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor) -> 
 
 @tfrewrite.rule(
     ["DynamicStitch", "ParallelDynamicStitch"],
-    targets=GPU,
+    targets=STATIC,
     samples=sample(lambda x: tf.dynamic_stitch([[0, 2], [3, 1]], [x, -x]), normal(2, 1, 2, 2, 3)),
 )
 def gpu_stitch(indices: list[tf.Tensor], parts: list[tf.Tensor], *, node: Node) -> tf.Tensor:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfrewrite import Decline
 from tfrewrite.extend import Graph, Node, emit, lowering, note
 from tfrewrite_rules._samples import normal
-from tfrewrite_rules.ops.gpu._blocks import GPU, MAX_TEMPORARY, chosen, sample
+from tfrewrite_rules.ops.gpu._blocks import MAX_TEMPORARY, STATIC, chosen, sample
 from tfrewrite_rules.ops.gpu._lists import Elements, list_op
 
 #: The most ops that unrolling may leave in a graph.
@@ -50,7 +50,7 @@ def _inline(node: Node, inputs: list[Any], run: Run) -> list[Any]:
 @lowering(
     when=lambda node: bool(node.bodies) or node.type.startswith("TensorList"),
     inline=_inline,
-    targets=(GPU, "tflite-unrolled"),
+    targets=(*STATIC, "tflite-unrolled"),
     samples=sample(
         lambda x: tf.scan(lambda a, row: tf.cond(a[0] > 0, lambda: a - row, lambda: a * row), x), normal(3, 2)
     ),
@@ -85,7 +85,7 @@ def _from_constants(node: Node) -> bool:
 
 @lowering(
     when=_from_constants,
-    targets=GPU,
+    targets=STATIC,
     samples=sample(lambda x: x * tf.math.log1p(tf.cast(tf.shape(x), tf.float32)), normal(2)),
 )
 def gpu_constants_folded(node: Node, inputs: list[Any]) -> list[Any] | None:
@@ -109,7 +109,7 @@ def _narrower(node: Node) -> dict[str, tf.DType]:
 @lowering(
     when=lambda node: bool(_narrower(node)),
     restore=tf.cast,
-    targets=GPU,
+    targets=STATIC,
     samples=sample(lambda x: tf.cast(tf.cast(x, tf.int64) * 3 - 1, tf.float32), 9 * normal(4)),
 )
 def gpu_int64_as_int32(node: Node, inputs: list[Any]) -> list[Any] | None:
@@ -124,7 +124,7 @@ def gpu_int64_as_int32(node: Node, inputs: list[Any]) -> list[Any] | None:
             dtypes[position : position + count] = [tf.int32] * count
         position += count
     if narrower:
-        note("int64 is computed as int32, which the GPU delegate has, so values must stay below 2**31")
+        note("int64 is computed as int32, which this target has, so values must stay below 2**31")
     return emit(node, [_cast(x, dtype) for x, dtype in zip(inputs, dtypes)], **narrower)
 
 

@@ -10,7 +10,7 @@ from tfrewrite.extend import Node, emit, note
 from tfrewrite_rules._samples import normal
 from tfrewrite_rules._shapes import constant
 from tfrewrite_rules.ops.gpu._blocks import (
-    GPU,
+    STATIC,
     along,
     apart,
     as_four,
@@ -32,7 +32,7 @@ _MAX_PASSES = 32
 
 @tfrewrite.rule(
     ["Sum", "Prod", "Max", "Min", "Mean", "All", "Any"],
-    targets=GPU,
+    targets=STATIC,
     samples=sample(lambda x: tf.reduce_mean(x, [0, 1, -1]), normal(2, 3, 2, 2, 3)),
 )
 def gpu_reduce(x: tf.Tensor, axes: tf.Tensor, *, node: Node) -> tf.Tensor:
@@ -50,7 +50,7 @@ def gpu_reduce(x: tf.Tensor, axes: tf.Tensor, *, node: Node) -> tf.Tensor:
 
 
 @tfrewrite.rule(
-    ["ArgMax", "ArgMin"], targets=GPU, samples=sample(lambda x: tf.argmin(tf.round(x), 1, tf.int32), normal(3, 6))
+    ["ArgMax", "ArgMin"], targets=STATIC, samples=sample(lambda x: tf.argmin(tf.round(x), 1, tf.int32), normal(3, 6))
 )
 def gpu_argmax(x: tf.Tensor, axis: tf.Tensor, *, output_type: tf.DType, node: Node) -> tf.Tensor:
     """Takes the first position that holds the extreme."""
@@ -62,7 +62,7 @@ def gpu_argmax(x: tf.Tensor, axis: tf.Tensor, *, output_type: tf.DType, node: No
 
 @tfrewrite.rule(
     "TopKV2",
-    targets=GPU,
+    targets=STATIC,
     samples=[
         *sample(lambda x: tuple(tf.math.top_k(tf.round(x), 5)), normal(2, 6)),
         *sample(lambda x: tuple(tf.math.top_k(tf.round(x), 2)), normal(2, 70)),
@@ -80,7 +80,7 @@ def gpu_top_k(x: tf.Tensor, k: tf.Tensor, *, node: Node) -> list[tf.Tensor]:
     return [shaped(values, result), tf.cast(shaped(indices, result), node.outputs[1].dtype)]
 
 
-@tfrewrite.rule("Cumsum", targets=GPU, samples=sample(lambda x: tf.cumsum(x, 0, True, True), normal(5, 3)))
+@tfrewrite.rule("Cumsum", targets=STATIC, samples=sample(lambda x: tf.cumsum(x, 0, True, True), normal(5, 3)))
 def gpu_cumsum(x: tf.Tensor, axis: tf.Tensor, *, exclusive: bool, reverse: bool) -> tf.Tensor:
     """Sums forwards along an inner axis, between reversals and after a shift; integers by doubling steps."""
 
@@ -98,7 +98,7 @@ def gpu_cumsum(x: tf.Tensor, axis: tf.Tensor, *, exclusive: bool, reverse: bool)
     return along(x, int(constant(axis, "axis")) % len(sizes(x)), scanned)
 
 
-@tfrewrite.rule("LogSoftmax", targets=GPU, samples=sample(tf.nn.log_softmax, 30 * normal(3, 5)))
+@tfrewrite.rule("LogSoftmax", targets=STATIC, samples=sample(tf.nn.log_softmax, 30 * normal(3, 5)))
 def gpu_log_softmax(x: tf.Tensor) -> tf.Tensor:
     """Subtracts the largest value, and then the logarithm of the sum of exponentials."""
     rows = shaped(x, as_four(sizes(x)))
@@ -106,7 +106,7 @@ def gpu_log_softmax(x: tf.Tensor) -> tf.Tensor:
     return shaped(rows - tf.math.log(tf.reduce_sum(tf.exp(rows), 3, True)), sizes(x))
 
 
-@tfrewrite.rule("Softmax", targets=GPU, samples=sample(tf.nn.softmax, normal(5)))
+@tfrewrite.rule("Softmax", targets=STATIC, samples=sample(tf.nn.softmax, normal(5)))
 def gpu_softmax(x: tf.Tensor) -> tf.Tensor:
     """Works on four axes."""
     return shaped(tf.nn.softmax(apart(shaped(x, as_four(sizes(x))))), sizes(x))
@@ -114,7 +114,7 @@ def gpu_softmax(x: tf.Tensor) -> tf.Tensor:
 
 @tfrewrite.rule(
     ["SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"],
-    targets=GPU,
+    targets=STATIC,
     samples=sample(lambda x: tf.nn.sparse_softmax_cross_entropy_with_logits([1, 0, 4], x), normal(3, 5)),
 )
 def gpu_cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> list[tf.Tensor]:

@@ -11,10 +11,10 @@ import tfrewrite
 from tfrewrite.extend import Node
 from tfrewrite_rules._samples import integers, normal
 from tfrewrite_rules._shapes import constant
-from tfrewrite_rules.ops.gpu._blocks import GPU, binary, expanded, joined, picked, sample, shaped, sizes
+from tfrewrite_rules.ops.gpu._blocks import STATIC, binary, expanded, joined, picked, sample, shaped, sizes
 
 
-@tfrewrite.rule("Slice", targets=GPU, samples=sample(lambda x: tf.slice(x, [1, 1], [2, -1]), normal(4, 4)))
+@tfrewrite.rule("Slice", targets=STATIC, samples=sample(lambda x: tf.slice(x, [1, 1], [2, -1]), normal(4, 4)))
 def gpu_slice(x: tf.Tensor, begin: tf.Tensor, size: tf.Tensor, *, node: Node) -> tf.Tensor:
     """Slices on four axes; from a start that is computed, it gathers."""
     starts, lengths = tf.get_static_value(begin), sizes(node.outputs[0])
@@ -28,7 +28,7 @@ def gpu_slice(x: tf.Tensor, begin: tf.Tensor, size: tf.Tensor, *, node: Node) ->
 
 @tfrewrite.rule(
     "StridedSlice",
-    targets=GPU,
+    targets=STATIC,
     samples=sample(lambda x, i: x[None, ..., ::-2] + x[i[0], 0], normal(3, 4), integers(-3, 0, 1)),
 )
 def gpu_strided_slice(x: tf.Tensor, begin: tf.Tensor, end: tf.Tensor, strides: tf.Tensor, *, node: Node) -> tf.Tensor:
@@ -52,7 +52,7 @@ def gpu_strided_slice(x: tf.Tensor, begin: tf.Tensor, end: tf.Tensor, strides: t
 
 @tfrewrite.rule(
     ["Pad", "PadV2"],
-    targets=GPU,
+    targets=STATIC,
     samples=sample(lambda x: tf.pad(x, [[1, 0], [2, 1]], constant_values=3.0), normal(2, 3)),
 )
 def gpu_pad(x: tf.Tensor, paddings: tf.Tensor, value: tf.Tensor | None = None) -> tf.Tensor:
@@ -66,7 +66,7 @@ def gpu_pad(x: tf.Tensor, paddings: tf.Tensor, value: tf.Tensor | None = None) -
 
 
 @tfrewrite.rule(
-    "MirrorPad", targets=GPU, samples=sample(lambda x: tf.pad(x, [[1, 0], [2, 1]], "SYMMETRIC"), normal(2, 3))
+    "MirrorPad", targets=STATIC, samples=sample(lambda x: tf.pad(x, [[1, 0], [2, 1]], "SYMMETRIC"), normal(2, 3))
 )
 def gpu_mirror_pad(x: tf.Tensor, paddings: tf.Tensor, *, mode: str) -> tf.Tensor:
     """Gathers the mirrored positions."""
@@ -76,7 +76,7 @@ def gpu_mirror_pad(x: tf.Tensor, paddings: tf.Tensor, *, mode: str) -> tf.Tensor
     return x
 
 
-@tfrewrite.rule("ReverseV2", targets=GPU, samples=sample(lambda x: tf.reverse(x, [0, -1]), normal(2, 6)))
+@tfrewrite.rule("ReverseV2", targets=STATIC, samples=sample(lambda x: tf.reverse(x, [0, -1]), normal(2, 6)))
 def gpu_reverse(x: tf.Tensor, axes: tf.Tensor) -> tf.Tensor:
     """Gathers from the end."""
     for axis in constant(axes, "axis") % len(sizes(x)):
@@ -84,7 +84,9 @@ def gpu_reverse(x: tf.Tensor, axes: tf.Tensor) -> tf.Tensor:
     return x
 
 
-@tfrewrite.rule("Roll", targets=GPU, samples=sample(lambda x, n: tf.roll(x, n, [1]), normal(2, 6), integers(1, 9, 1)))
+@tfrewrite.rule(
+    "Roll", targets=STATIC, samples=sample(lambda x, n: tf.roll(x, n, [1]), normal(2, 6), integers(1, 9, 1))
+)
 def gpu_roll(x: tf.Tensor, shift: tf.Tensor, axes: tf.Tensor) -> tf.Tensor:
     """Gathers the shifted positions."""
     shifts = tf.get_static_value(shift)
@@ -95,7 +97,7 @@ def gpu_roll(x: tf.Tensor, shift: tf.Tensor, axes: tf.Tensor) -> tf.Tensor:
     return x
 
 
-@tfrewrite.rule("Tile", targets=GPU, samples=sample(lambda x: tf.tile(x, [1, 2, 1, 1, 3]), normal(2, 2, 1, 2, 2)))
+@tfrewrite.rule("Tile", targets=STATIC, samples=sample(lambda x: tf.tile(x, [1, 2, 1, 1, 3]), normal(2, 2, 1, 2, 2)))
 def gpu_tile(x: tf.Tensor, multiples: tf.Tensor) -> tf.Tensor:
     """Gathers the repeated positions, one axis at a time."""
     for axis, times in enumerate(constant(multiples, "multiples").tolist()):
@@ -103,13 +105,13 @@ def gpu_tile(x: tf.Tensor, multiples: tf.Tensor) -> tf.Tensor:
     return x
 
 
-@tfrewrite.rule("ConcatV2", targets=GPU, samples=sample(lambda x: tf.concat([x, -x], 2), normal(2, 2, 1, 2, 2)))
+@tfrewrite.rule("ConcatV2", targets=STATIC, samples=sample(lambda x: tf.concat([x, -x], 2), normal(2, 2, 1, 2, 2)))
 def gpu_concat(parts: list[tf.Tensor], axis: tf.Tensor) -> tf.Tensor:
     """Joins on four axes."""
     return joined(parts, int(constant(axis, "axis")) % len(sizes(parts[0])))
 
 
-@tfrewrite.rule("Pack", targets=GPU, samples=sample(lambda x: tf.stack([x, -x], -1), normal(2, 2, 3, 2)))
+@tfrewrite.rule("Pack", targets=STATIC, samples=sample(lambda x: tf.stack([x, -x], -1), normal(2, 2, 3, 2)))
 def gpu_stack(parts: list[tf.Tensor], *, axis: int) -> tf.Tensor:
     """Reshapes, and joins on four axes."""
     shape = sizes(parts[0])
@@ -117,7 +119,7 @@ def gpu_stack(parts: list[tf.Tensor], *, axis: int) -> tf.Tensor:
     return joined([shaped(part, [*shape[:axis], 1, *shape[axis:]]) for part in parts], axis)
 
 
-@tfrewrite.rule(["Unpack", "Split", "SplitV"], targets=GPU, samples=sample(tf.unstack, normal(2, 2, 1, 2, 2)))
+@tfrewrite.rule(["Unpack", "Split", "SplitV"], targets=STATIC, samples=sample(tf.unstack, normal(2, 2, 1, 2, 2)))
 def gpu_split(*inputs: tf.Tensor, node: Node) -> list[tf.Tensor]:
     """Takes each part as a slice."""
     x = inputs[node.type == "Split"]
@@ -130,7 +132,7 @@ def gpu_split(*inputs: tf.Tensor, node: Node) -> list[tf.Tensor]:
     return parts
 
 
-@tfrewrite.rule("Transpose", targets=GPU, samples=sample(tf.transpose, normal(2, 3, 2, 3, 2)))
+@tfrewrite.rule("Transpose", targets=STATIC, samples=sample(tf.transpose, normal(2, 3, 2, 3, 2)))
 def gpu_transpose(x: tf.Tensor, perm: tf.Tensor) -> tf.Tensor:
     """Moves one run of axes at a time into its place, by a transpose of four axes."""
     return _transposed(x, [int(axis) % len(sizes(x)) for axis in constant(perm, "perm")])
@@ -138,7 +140,7 @@ def gpu_transpose(x: tf.Tensor, perm: tf.Tensor) -> tf.Tensor:
 
 @tfrewrite.rule(
     "SpaceToBatchND",
-    targets=GPU,
+    targets=STATIC,
     samples=sample(lambda x: tf.space_to_batch(x, [2, 2], [[1, 0], [0, 0]]), normal(2, 3, 4, 2)),
 )
 def gpu_space_to_batch(x: tf.Tensor, block_shape: tf.Tensor, paddings: tf.Tensor, *, node: Node) -> tf.Tensor:
@@ -154,7 +156,7 @@ def gpu_space_to_batch(x: tf.Tensor, block_shape: tf.Tensor, paddings: tf.Tensor
 
 @tfrewrite.rule(
     "BatchToSpaceND",
-    targets=GPU,
+    targets=STATIC,
     samples=sample(lambda x: tf.batch_to_space(x, [2, 2], [[1, 0], [0, 0]]), normal(8, 2, 2, 3)),
 )
 def gpu_batch_to_space(x: tf.Tensor, block_shape: tf.Tensor, crops: tf.Tensor) -> tf.Tensor:

@@ -53,16 +53,16 @@ def runner(content: bytes, graph: Graph) -> Runner:
                 outputs = invoke(interpreter_class()(model_content=content) if keeps_state else interpreter, sample)
         except (RuntimeError, ValueError) as error:
             raise TargetError(gist(error)) from None
-        return _result(outputs, graph)
+        return result_of(outputs, graph)
 
     return run
 
 
 def guarded_runner(content: bytes, graph: Graph) -> Runner:
-    return lambda sample: _result(process.run(content, sample), graph)
+    return lambda sample: result_of(process.run(content, sample), graph)
 
 
-def _result(outputs: list[np.ndarray], graph: Graph) -> Result:
+def result_of(outputs: list[np.ndarray], graph: Graph) -> Result:
     count, written = len(graph.outputs), variables.written(graph)
     if len(outputs) != count + len(written):
         raise TargetError(f"the converted model has {len(outputs) - len(written)} outputs, not {count}")

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfrewrite import quiet
@@ -24,10 +25,11 @@ from tfrewrite.engine.site import Isolated, Site
 from tfrewrite.report.errors import ForeignError, foreign_code, gist
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.targets.tflite import log as tflite_log
+from tfrewrite.targets.tflite import process, variables
 from tfrewrite.targets.tflite import recurrent as recurrent_forms
 from tfrewrite.targets.tflite import runtime as tflite_runtime
-from tfrewrite.targets.tflite import variables
 from tfrewrite.targets.tflite.faults import keeping_variables, known_fault
+from tfrewrite.targets.tflite.probe import Probe
 
 _WRITES_A_PART = Rejection("TFLite can only assign a whole variable")
 _ADVANCES_A_SEED = Rejection("it keeps the state of a random generator, which TFLite's random ops can't take")
@@ -36,6 +38,7 @@ _GATHER_IN_A_BODY = Rejection("the converter can't freeze a variable that a loop
 _SWITCH = Rejection("the converter can't take a switch")
 _LIST = Rejection("the converter can't turn this TensorList into a tensor; it needs a fixed element shape and size")
 _WHOLE_ACCESSES = ("ReadVariableOp", "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
+_PROBE = Probe(lambda model, sample: process.run(model.content, sample))
 
 
 class ConversionError(TargetError):
@@ -63,7 +66,7 @@ class TFLite(Target):
     ) -> TFLite:
         """`custom_ops` is for an app that brings its own kernels for the ops that have no builtin."""
         other = copy.copy(self)
-        TFLite.__init__(other, self.spec)
+        type(self).__init__(other, self.spec)
         other.batch_size = batch_size
         other._custom_ops, other._recurrent = custom_ops, recurrent or recurrent_forms.LOOP
         if recurrent == recurrent_forms.UNROLLED:
@@ -144,6 +147,14 @@ class TFLite(Target):
 
     def guarded_runner(self, graph: Graph) -> Runner | None:
         return self.runner(graph) and tflite_runtime.guarded_runner(self.convert(graph), graph)
+
+    def accepts(self, op: tflite_model.Op) -> bool:
+        """Whether the runtime has a kernel for an op that the converter has not made."""
+        return _PROBE.failure(op) is None
+
+    def run_file(self, content: bytes, key: str, sample: Arrays) -> list[np.ndarray]:
+        """One call of a finished file, with its own dtypes, where a crash does no harm. Raises `TargetError`."""
+        return process.call(content, key, sample)
 
     def convert(self, graph: Graph) -> bytes:
         """`tflite_log.nodes_named` finds the node that a tensor of the result comes from."""

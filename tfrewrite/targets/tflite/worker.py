@@ -5,6 +5,7 @@ It is run as a script, and so imports nothing of tfrewrite: that would load Tens
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,8 +39,52 @@ def invoke(interpreter: Any, sample: Sequence[np.ndarray]) -> list[np.ndarray]:
     ]
 
 
-def answer(content: bytes, sample: Sequence[np.ndarray]) -> list[np.ndarray] | str:
+def answer(content: bytes, job: str, *arguments: Any) -> Any:
     try:
-        return invoke(interpreter_class()(model_content=content), sample)
+        return _JOBS[job](content, *arguments)
     except (RuntimeError, ValueError, MemoryError) as error:
+        _kept.cache_clear()
         return str(error) or type(error).__name__
+
+
+def _run(content: bytes, sample: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return invoke(interpreter_class()(model_content=content), sample)
+
+
+def _call(
+    content: bytes, key: str, sample: Sequence[np.ndarray], inputs: list[str], outputs: list[str], keeps_state: bool
+) -> list[np.ndarray]:
+    interpreter = interpreter_class()(model_content=content) if keeps_state else _kept(content, False)
+    given = interpreter.get_signature_runner(key)(**dict(zip(inputs, sample)))
+    return [given[name] for name in outputs]
+
+
+def _ranges(content: bytes, sample: Sequence[np.ndarray], indices: Sequence[int]) -> np.ndarray:
+    """For each tensor, of its finite values: the least, the largest, and the least of the largest in each row."""
+    interpreter = _kept(content, True)
+    invoke(interpreter, sample)
+    found = np.full((len(indices), 3), np.nan)
+    for row, index in enumerate(indices):
+        x = np.atleast_1d(interpreter.get_tensor(index))
+        if x.size:
+            x = x if np.isfinite(x).all() else np.where(np.isfinite(x), x, np.nan)
+            tops = np.fmax.reduce(x, -1)
+            found[row] = np.fmin.reduce(x, None), np.fmax.reduce(tops, None), np.fmin.reduce(tops, None)
+    return found
+
+
+def _tensors(content: bytes, sample: Sequence[np.ndarray], names: Sequence[str], most: int) -> dict[str, np.ndarray]:
+    """Of each tensor, at most about `most` values."""
+    interpreter = _kept(content, True)
+    invoke(interpreter, sample)
+    indices = {detail["name"]: detail["index"] for detail in interpreter.get_tensor_details() if detail["shape"].all()}
+    values = {name: interpreter.get_tensor(indices[name]).ravel() for name in names if name in indices}
+    return {name: x[:: x.size // most | 1] for name, x in values.items()}
+
+
+@functools.lru_cache(maxsize=1)
+def _kept(content: bytes, all_tensors: bool) -> Any:
+    return interpreter_class()(model_content=content, experimental_preserve_all_tensors=all_tensors)
+
+
+_JOBS: dict[str, Any] = {"run": _run, "call": _call, "ranges": _ranges, "tensors": _tensors}

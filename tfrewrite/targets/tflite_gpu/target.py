@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tfrewrite._tf import tflite_model
-from tfrewrite._tf.converter import UNPOLISHED
 from tfrewrite._tf.tflite_model import Model, Op
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
-from tfrewrite.engine.reading import LOOPS
-from tfrewrite.engine.sandbox import Arrays, Runner, Sandbox, on_cpu
+from tfrewrite.engine.sandbox import Arrays, Runner
 from tfrewrite.engine.site import Isolated, Site
-from tfrewrite.report.errors import Error
 from tfrewrite.targets.base import TargetError
 from tfrewrite.targets.tflite import variables
-from tfrewrite.targets.tflite.faults import known_fault
-from tfrewrite.targets.tflite.target import ConversionError, TFLite, crashing
+from tfrewrite.targets.tflite.origins import Origins
+from tfrewrite.targets.tflite.static import StaticTFLite, has_open_inputs, rejection
 from tfrewrite.targets.tflite_gpu import float16_range, opencl
 from tfrewrite.targets.tflite_gpu import runtime as tflite_gpu_runtime
 from tfrewrite.targets.tflite_gpu import table as tflite_gpu_table
-from tfrewrite.targets.tflite_gpu.origins import Numbered, Origins, is_like
 from tfrewrite.targets.tflite_gpu.runtime import Delegated
 
 _WRITES_A_VARIABLE = Rejection(
@@ -34,27 +28,17 @@ _WRITES_A_VARIABLE = Rejection(
 )
 
 
-class TFLiteGpu(TFLite):
+class TFLiteGpu(StaticTFLite):
     capabilities = Capabilities(
         "tflite-gpu", runs_files=True, float64=False, dynamic_shapes=False, repeated_operands=False, lookups=False
     )
-    families = ("tflite",)
-    needs_static_shapes = True
+    device = "the GPU delegate"
     # Shader languages leave infinities, NaN and the ends of float32's range to the driver.
     runs_edge_cases = False
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._models: weakref.WeakKeyDictionary[Graph, Model] = weakref.WeakKeyDictionary()
+    def __init__(self, spec: tf.lite.TargetSpec | None = None) -> None:
+        super().__init__(spec)
         self._last_delegated: tuple[Model, Delegated] | None = None
-
-    def with_options(
-        self, *, custom_ops: bool = False, recurrent: str | None = None, batch_size: int | None = None
-    ) -> TFLite:
-        if custom_ops or recurrent not in (None, "unrolled"):
-            option = "`allow_custom_ops`" if custom_ops else f'recurrent="{recurrent}"'
-            raise Error(f'{option} goes with target="tflite": the GPU delegate would leave such ops to the CPU.')
-        return super().with_options(batch_size=batch_size)
 
     @property
     def judge(self) -> str:
@@ -67,36 +51,8 @@ class TFLiteGpu(TFLite):
     def runtime(self) -> str:
         return "the GPU delegate" if tflite_gpu_runtime.available() else "the TFLite interpreter, on the CPU"
 
-    def rejects(self, node: Node) -> Rejection | None:
-        if node.bodies or not node.inputs or any(v.dtype in (tf.resource, tf.variant) for v in node.inputs):
-            return self._known_obstacle(node)
-        alone = self.survey(Isolated(Site.of(node)).original())
-        return next((why for copy, why in alone.items() if copy.type == node.type), None)
-
-    def survey(self, graph: Graph) -> dict[Node, Rejection]:
-        if _has_open_inputs(graph):
-            return super().survey(graph)  # The rest can't be judged, and `rejects_signature` says so.
-        known = {node: obstacle for node in graph.walk() if (obstacle := self._known_obstacle(node))}
-        known.update(crashing(graph))
-        if any(node.type in LOOPS for node in known) or crashing(graph):
-            # What the converter makes of the other ops will be known only once these are gone.
-            return known
-        try:
-            model = self._model(graph)
-        except ConversionError:
-            return {**super().survey(graph), **known}
-        refused = _refused_by_table(model)
-        if not refused and not known and tflite_gpu_runtime.available():
-            return self._refused_by_delegate(graph, model) or _passed_through(graph, model)
-        origins = Origins(graph, model)
-        found = {node: _rejection(op, node, why) for op, why in reversed(refused.items()) for node in origins.of(op)}
-        return {**_passed_through(graph, model), **found, **known}
-
     def rejects_signature(self, graph: Graph) -> dict[str, Rejection]:
-        found = {}
-        if _has_open_inputs(graph):
-            reason = f"the GPU delegate needs static shapes, and the inputs have {_shapes(graph)}"
-            found["(open shape)"] = Rejection(reason, remedy="pass `inputs` of the sizes that the model will run at")
+        found = super().rejects_signature(graph)
         for side, values in (("input", graph.inputs), ("output", graph.outputs)):
             for i, value in enumerate(values):
                 if value.used and value.dtype.name not in tflite_gpu_table.DTYPES:
@@ -106,19 +62,19 @@ class TFLiteGpu(TFLite):
         return found
 
     def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
-        left = [] if _has_open_inputs(graph) else opencl.left_to_the_cpu(self._model(graph))
+        left = [] if has_open_inputs(graph) else opencl.left_to_the_cpu(self._model(graph))
         return [
             *([f"the OpenCL delegate on phones would still leave these to the CPU: {', '.join(left)}"] if left else []),
-            f"the GPU delegate needs static shapes, so the result is for inputs of {_shapes(graph)} only",
+            *super().remarks(graph, samples, name),
             "what a GPU makes of infinity, NaN or an argument outside an op's domain is up to its driver",
             *float16_range.warnings(graph, samples),
         ]
 
     def runner(self, graph: Graph) -> Runner | None:
-        if _has_open_inputs(graph):
+        if has_open_inputs(graph):
             return super().runner(graph)
         model = self._model(graph)
-        for op, why in _refused_by_table(model).items():
+        for op, why in self._refused(model).items():
             raise TargetError(f"{op.name}: {why}")
         if not tflite_gpu_runtime.available() or _is_converted_at_the_edge(model):
             return super().runner(graph)
@@ -131,23 +87,21 @@ class TFLiteGpu(TFLite):
         return _WRITES_A_VARIABLE if variables.is_write(node) else super()._foreseen(node)
 
     def _known_obstacle(self, node: Node) -> Rejection | None:
-        if variables.is_write(node):
-            return _WRITES_A_VARIABLE
-        if node.type in LOOPS:
-            return Rejection("the GPU delegate has no loops", remedy="give the loop a small, fixed number of turns")
         if node.type in ("Sin", "Cos", "Tan") and not _is_constant(node) and tflite_gpu_runtime.has_coarse_sines():
             return Rejection("the GPU driver here computes it to four digits only")
-        return known_fault(node)
+        return super()._known_obstacle(node)
 
-    def _model(self, graph: Graph) -> Model:
-        """With the ops that TFLite lacks as custom ops, so that they hide nothing."""
-        if graph not in self._models:
-            with on_cpu():
-                concrete = Sandbox(graph).function(Numbered(graph)).get_concrete_function()
-            self._models[graph] = tflite_model.read(
-                self.convert_function(concrete, allow_custom_ops=True, **UNPOLISHED)
-            )
-        return self._models[graph]
+    def _refused(self, model: Model) -> dict[Op, str]:
+        refused = {}
+        for op in model.ops:
+            why = "TFLite has no builtin for it" if op.custom else tflite_gpu_table.refusal(op)
+            if why and not _converts_at_the_edge(op, model):
+                refused[op] = why
+        return refused
+
+    def _refused_as_a_whole(self, graph: Graph, model: Model, *, rest_passes: bool) -> dict[Node, Rejection]:
+        asks = rest_passes and tflite_gpu_runtime.available()
+        return (self._refused_by_delegate(graph, model) if asks else {}) or _passed_through(graph, model)
 
     def _delegated(self, model: Model) -> Delegated:
         if self._last_delegated is None or self._last_delegated[0] is not model:
@@ -164,17 +118,8 @@ class TFLiteGpu(TFLite):
         for name, why in refusals.items():
             suspects = {node: op for op in model.ops if op.name == name for node in origins.of(op)}
             guilty = [node for node in suspects if len(suspects) > 1 and self.rejects(node)] or suspects
-            found.update({node: _rejection(suspects[node], node, f"the GPU delegate says: {why}") for node in guilty})
+            found.update({node: rejection(suspects[node], node, f"the GPU delegate says: {why}") for node in guilty})
         return found
-
-
-def _refused_by_table(model: Model) -> dict[Op, str]:
-    refused = {}
-    for op in model.ops:
-        why = "TFLite has no builtin for it" if op.custom else tflite_gpu_table.refusal(op)
-        if why and not _converts_at_the_edge(op, model):
-            refused[op] = why
-    return refused
 
 
 def _converts_at_the_edge(op: Op, model: Model) -> bool:
@@ -199,17 +144,5 @@ def _passed_through(graph: Graph, model: Model) -> dict[Node, Rejection]:
     return {value.node: Rejection(reason) for value in same if value.node}
 
 
-def _rejection(op: Op, node: Node, why: str) -> Rejection:
-    return Rejection(why if is_like(op, node) else f"it converts to {op.name}: {why}")
-
-
 def _is_constant(node: Node) -> bool:
     return Isolated(Site.of(node)).variable == []
-
-
-def _has_open_inputs(graph: Graph) -> bool:
-    return any(value.dtype != tf.resource and not value.shape.is_fully_defined() for value in graph.inputs)
-
-
-def _shapes(graph: Graph) -> str:
-    return "shape " + ", ".join(str(value.shape) for value in graph.inputs)

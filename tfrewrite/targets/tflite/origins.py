@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 
 from tfrewrite._tf.tflite_model import Model, Op
 from tfrewrite.engine.graph import Graph, Node
-from tfrewrite.targets.tflite.runtime import AsWritten
+from tfrewrite.targets.tflite.log import nodes_named
 
-_NUMBER = re.compile(r"node(\d+)_")
 _NO_OPS = frozenset("Const Identity IdentityN StopGradient PreventGradient Snapshot EnsureShape ReadVariableOp".split())
 # The converter drops these, or moves other ops past them, where they change nothing but the shape.
 _MAY_VANISH = frozenset(
@@ -22,19 +19,9 @@ _MAY_VANISH = frozenset(
 _NEUTRAL = {"Mul": 1, "RealDiv": 1, "Pow": 1, "AddV2": 0, "Add": 0, "Sub": 0}
 
 
-class Numbered(AsWritten):
-    """Puts each node's number in its name, which the converter hands on to the tensors that it makes of it."""
-
-    def __init__(self, graph: Graph) -> None:
-        super().__init__()
-        self._numbers = {node: i for i, node in enumerate(graph.walk())}
-
-    def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
-        with tf.name_scope(f"node{self._numbers[node]}_"):
-            return super().node(node, inputs)
-
-
 class Origins:
+    """For a model that was converted from a `Labelled` replay of the graph."""
+
     def __init__(self, graph: Graph, model: Model) -> None:
         self._nodes = list(graph.walk())
         # The model's outputs are renamed.
@@ -42,7 +29,7 @@ class Origins:
         self._users = {tensor: op for op in model.ops for tensor in op.inputs}
 
     def of(self, op: Op) -> list[Node]:
-        named = [self._nodes[int(i)] for tensor in op.outputs for i in _NUMBER.findall(tensor.name)]
+        named = [node for tensor in op.outputs for node in nodes_named(tensor.name, self._nodes)]
         named += [self._returned[tensor] for tensor in op.outputs if tensor in self._returned]
         if not named:
             return next((self.of(self._users[tensor]) for tensor in op.outputs if tensor in self._users), [])

@@ -1,0 +1,1 @@
+"""Quantizes a checked float model, and measures what that has cost."""

@@ -1,0 +1,1 @@
+"""TFLite with no float tensor, for integer-only accelerators."""
