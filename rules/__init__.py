@@ -10,6 +10,11 @@ PRECEDENCE = (
     "tfrewrite_rules.ops.nn.blocks",
     "tfrewrite_rules.ops.math.comparisons",
     "tfrewrite_rules.ops.linalg.diagonals",
+    # Small devices have no kernel for these at all, so no other form of the same op can help.
+    "spectrum_via_matrices",
+    "select_via_arithmetic",
+    "any_via_max",
+    "tfrewrite_rules.ops.reductions.small_devices",
     # Dtypes come first, since every later rule and pass builds on real floats and on wide integers.
     "tfrewrite_rules.ops.dtypes.complex_numbers",
     "tfrewrite_rules.ops.dtypes.floats",
@@ -44,6 +49,8 @@ PRECEDENCE = (
     "tfrewrite_rules.ops.math.simplifications",
     "tfrewrite_rules.ops.math.transposes",
     "tfrewrite_rules.ops.math.trigonometric",
+    "tfrewrite_rules.ops.math.microcontrollers",
+    "tfrewrite_rules.ops.signal.small_devices",
     # These take only sizes that depend on the data, and leave the rest to the plain translation.
     "tfrewrite_rules.calls.numpy.composed",
     "tfrewrite_rules.calls.numpy.sorting",

@@ -27,6 +27,7 @@ from tfrewrite.targets.base import Target
 from tfrewrite.targets.host import Host
 from tfrewrite.targets.tflite import recurrent
 from tfrewrite.targets.tflite.target import TFLite
+from tfrewrite.targets.tflite_int8.target import TFLiteInt8
 from tfrewrite.targets.tflite_micro.target import TFLiteMicro, TFLiteMicroInt8
 
 _SESSION = "_tfrewrite_session"
@@ -76,8 +77,10 @@ def fix(
     folder = None if cache is None else validation.folder(cache, "cache")
     options = Options(training, strict, verify, rtol, atol, fallback, folder)
     fixed = _fixed(subject, target, inputs, options, rules, disable)
-    if session_of(fixed).target.capabilities.integers_only and isinstance(session_of(fixed).target, TFLite):
-        session_of(fixed).note(Unverified("this result is still in float: `to_tflite` puts it in integers"))
+    if isinstance(resolved := session_of(fixed).target, TFLiteInt8 | TFLiteMicro):
+        session_of(fixed).note(
+            Unverified(f"the last step for {resolved.name} is on the file: convert with `to_tflite`")
+        )
     session_of(fixed).warn()
     return fixed
 

@@ -21,7 +21,7 @@ from tfrewrite.report.findings import Report
 
 RUNS, FINDINGS_REMAIN, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 _MODEL_HELP = "a SavedModel folder, a .keras, .h5 or frozen .pb file, or file.py:name"
-_TARGET_HELP = "tpu, xla, tflite or tflite-gpu"
+_TARGET_HELP = "tpu, xla, tflite, tflite-gpu, tflite-int8 or tflite-micro"
 Stage = Callable[[str], None]
 #: The exit status, and what to print, styled for a given stream.
 Outcome = tuple[int, Callable[[TextIO], str]]
@@ -60,7 +60,9 @@ def _parser() -> argparse.ArgumentParser:
         command.set_defaults(command=function)
         command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
         command.add_argument("--target", required=True, help=_TARGET_HELP)
-        command.add_argument("--inputs", type=_path, metavar="FILE", help="example inputs, as .npz or .npy")
+        command.add_argument(
+            "--inputs", type=_path, metavar="FILE", help="example inputs, as .npz or .npy; also the calibration data"
+        )
         command.add_argument(
             "--signature", action="append", metavar="KEY", help="take only this signature; may be repeated"
         )
@@ -72,10 +74,11 @@ def _parser() -> argparse.ArgumentParser:
         type=_path,
         required=True,
         metavar="OUT",
-        help="a .tflite or .keras file, or a folder for a SavedModel",
+        help="a .tflite, .cc or .keras file, or a folder for a SavedModel",
     )
     fix.add_argument("--batch-size", type=int, metavar="N", help="fix the batch size of a .tflite file")
     fix.add_argument("--recurrent", choices=("fused", "unrolled", "loop"), help="the form of recurrent layers in it")
+    fix.add_argument("--quantize", choices=("dynamic", "float16", "int8", "int16"), help="store it in fewer bits")
     fix.add_argument("--report", type=_path, metavar="FILE", help="also write the report: .json, .html, or else text")
     rules = commands.add_parser("rules", help="list the installed rules, or describe one")
     rules.set_defaults(command=_rules)
@@ -102,13 +105,16 @@ def _check(arguments: argparse.Namespace, stage: Stage) -> Outcome:
 
 def _fix(arguments: argparse.Namespace, stage: Stage) -> Outcome:
     from tfrewrite import api
-    from tfrewrite.files import models, outputs
+    from tfrewrite.files import c_array, conversion, models, outputs
 
     given = [models.source_path(arguments.model), *filter(None, [arguments.inputs])]
-    is_tflite = arguments.output.suffix.lower() == ".tflite"
+    is_source = arguments.output.suffix.lower() in c_array.SUFFIXES
+    is_tflite = is_source or arguments.output.suffix.lower() == ".tflite"
     choices = {"recurrent": arguments.recurrent, "batch_size": arguments.batch_size}
-    if not is_tflite and any(choice is not None for choice in choices.values()):
-        raise Error(f"{arguments.output}: --recurrent and --batch-size are for a .tflite file.")
+    if not is_tflite and any(choice is not None for choice in (*choices.values(), arguments.quantize)):
+        raise Error(f"{arguments.output}: --recurrent, --batch-size and --quantize are for a .tflite file.")
+    if is_source:
+        c_array.check_header(arguments.output, [*given, *filter(None, [arguments.report])])
     outputs.check_place(arguments.output, given)
     if arguments.report:
         paths.check_output(arguments.report, given, folder=False)
@@ -120,10 +126,14 @@ def _fix(arguments: argparse.Namespace, stage: Stage) -> Outcome:
     try:
         with _about(arguments.model):
             if is_tflite:
-                content = api.to_tflite(subject, inputs, arguments.target, **choices)
+                asked = conversion.arguments(arguments.target, arguments.quantize, inputs, arguments.batch_size)
+                content = api.to_tflite(subject, **asked, **choices)
                 report = api.explain(content)
-                with atomic.written_whole(arguments.output) as draft:
-                    draft.write_bytes(content)
+                if is_source:
+                    c_array.write(content, arguments.output, report.arena_bytes)
+                else:
+                    with atomic.written_whole(arguments.output) as draft:
+                        draft.write_bytes(content)
             else:
                 fixed = api.fix(subject, arguments.target, inputs=inputs)
                 stage("writing")
@@ -180,7 +190,8 @@ def _about(model: str) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        raise type(error)(f"{model}: {str(error).replace('`inputs`', '--inputs')}", error.report) from None
+        message = str(error).replace("`inputs`", "--inputs").replace("`representative_dataset`", "--inputs")
+        raise type(error)(f"{model}: {message}", error.report) from None
 
 
 def _outcome(report: Report, form: str) -> Outcome:

@@ -75,11 +75,11 @@ def test_a_function_is_judged_and_checked_by_the_real_lowering():
 
 def test_the_lowering_has_the_last_word_over_the_kernels():
     def function(x):
-        return tf.one_hot([0, 1], tf.size(tf.boolean_mask(x, x > 0)))
+        return tf.reduce_sum(tf.reshape(x, [2, 3]), tf.size(tf.boolean_mask(x, x > 0)) % 2)
 
     assert not tfrewrite.explain(tfrewrite.fix(function, "tpu", inputs=normal(6), verify=False)).findings
     (finding,) = tfrewrite.check(function, "tpu", inputs=normal(6)).findings
-    assert (finding.op, finding.status) == ("OneHot", "fixable") and "compile-time constant" in finding.reason
+    assert (finding.op, finding.status) == ("Sum", "unsupported") and "compile-time constant" in finding.reason
 
 
 def test_a_distributed_model_has_its_train_step_lowered_and_trains(lib, strategy):
@@ -92,15 +92,13 @@ def test_a_distributed_model_has_its_train_step_lowered_and_trains(lib, strategy
 
 def test_the_lowering_refuses_what_only_the_train_step_does(lib):
     def loss(labels, predictions):
-        classes = tf.size(tf.boolean_mask(predictions, predictions > 0))
-        return tf.reduce_mean(predictions) * tf.reduce_sum(tf.one_hot([0, 1], classes))
+        axis = tf.size(tf.boolean_mask(predictions, predictions > 0)) % 2
+        return tf.reduce_mean(tf.cumsum(predictions, axis) ** 2)
 
     model = lib.Sequential([lib.Input([3]), lib.layers.Dense(3)])
     model.compile("sgd", loss)
-    findings = tfrewrite.explain(tfrewrite.fix(model, "tpu", inputs=normal(4, 3))).findings
-    (rule,) = (finding.rule for finding in findings if finding.op == "OneHot")
     with pytest.raises(tfrewrite.UnsupportedError, match="compile-time constant"):
-        tfrewrite.fix(model, "tpu", inputs=normal(4, 3), disable=[rule])
+        tfrewrite.fix(model, "tpu", inputs=normal(4, 3))
 
 
 def test_a_function_fixed_under_the_ordinary_wheel_lowers(fixed_elsewhere):

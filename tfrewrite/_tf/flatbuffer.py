@@ -24,6 +24,48 @@ def with_signature(content: bytes, key: str, inputs: Sequence[str], outputs: Seq
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
+def in_micro_spelling(content: bytes) -> bytes:
+    """With two ops that TFLite Micro lacks as ones that do the same. No graph makes the converter choose those."""
+    if {"SELECT", "CAST"}.isdisjoint(tflite_model.op_names(content)):
+        return content
+    model, builtin, types = (
+        flatbuffer_utils.convert_bytearray_to_object(content),
+        schema.BuiltinOperator,
+        schema.TensorType,
+    )
+    codes = [max(code.builtinCode, code.deprecatedBuiltinCode) for code in model.operatorCodes]
+
+    def respell(op: schema.OperatorT, code: int) -> None:
+        if code not in codes:
+            codes.append(code)
+            model.operatorCodes.append(schema.OperatorCodeT())
+            model.operatorCodes[-1].builtinCode = model.operatorCodes[-1].deprecatedBuiltinCode = code
+        op.opcodeIndex, op.builtinOptions, op.builtinOptionsType = codes.index(code), None, 0
+
+    for graph in model.subgraphs:
+        for op in graph.operators or ():
+            x, y = (graph.tensors[side[0]] if len(side) else None for side in (op.inputs, op.outputs))
+            if x is None or y is None:
+                continue
+            if codes[op.opcodeIndex] == builtin.SELECT and np.array_equal(x.shape, y.shape):
+                respell(op, builtin.SELECT_V2)
+            elif codes[op.opcodeIndex] == builtin.CAST and (x.type, y.type) == (types.UINT8, types.FLOAT32):
+                x.quantization = schema.QuantizationParametersT()
+                x.quantization.scale, x.quantization.zeroPoint = [1.0], [0]
+                respell(op, builtin.DEQUANTIZE)
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def without_inner_names(content: bytes) -> bytes:
+    """No runtime reads them, and in an unrolled model they can be most of the file."""
+    model = flatbuffer_utils.convert_bytearray_to_object(content)
+    for graph in model.subgraphs:
+        edges = {int(i) for side in (graph.inputs, graph.outputs) if side is not None for i in side}
+        for i, tensor in enumerate(graph.tensors or ()):
+            tensor.name = tensor.name if i in edges else None
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
 def has_signatures(content: bytes) -> bool:
     return bool(schema.Model.GetRootAs(content, 0).SignatureDefsLength())
 

@@ -21,7 +21,7 @@ _LAST_SHORT_CODE = 127
 
 @dataclass(frozen=True)
 class Quantization:
-    """A stored integer stands for `(integer - zero) * scale`. There is one scale, or one for each place along `axis`."""
+    """A stored integer stands for `(integer - zero) * scale`, with one scale, or one for each place along `axis`."""
 
     scales: tuple[float, ...]
     zero: int = 0

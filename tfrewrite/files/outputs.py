@@ -11,14 +11,15 @@ from typing import Any
 from tfrewrite import targets
 from tfrewrite._keras.library import library_of
 from tfrewrite.driver.session import Session
-from tfrewrite.files import atomic, paths, saved_model, saved_model_folder
+from tfrewrite.files import atomic, c_array, paths, saved_model, saved_model_folder
 from tfrewrite.report.errors import Error, gist
 from tfrewrite.report.findings import Report
 from tfrewrite.targets.tflite.target import TFLite
 
 
 def check_place(path: Path, inputs: Sequence[Path]) -> None:
-    paths.check_output(path, inputs, folder=path.suffix.lower() not in (".tflite", ".keras", ".h5", ".hdf5", ".pb"))
+    is_file = path.suffix.lower() in (".tflite", ".keras", ".h5", ".hdf5", ".pb", *c_array.SUFFIXES)
+    paths.check_output(path, inputs, folder=not is_file)
     if path.is_dir() and not saved_model_folder.holds_model(path):
         if not os.access(path, os.R_OK) or any(path.iterdir()):
             raise Error(f"{path}: this folder holds other files, and is not a SavedModel that could be replaced.")
@@ -28,8 +29,8 @@ def check_format(path: Path, subject: Any, target: str) -> None:
     suffix = path.suffix.lower()
     if suffix in (".h5", ".hdf5", ".pb"):
         raise Error(f"{path}: a result can't be written as {suffix}. Name a .keras or .tflite file, or a folder.")
-    if suffix == ".tflite" and not isinstance(targets.resolve(target), TFLite):
-        raise Error(f"{path}: a .tflite file needs --target tflite or tflite-gpu.")
+    if suffix in (".tflite", *c_array.SUFFIXES) and not isinstance(targets.resolve(target), TFLite):
+        raise Error(f"{path}: a {suffix} file needs --target tflite, or another TFLite target.")
     if suffix == ".keras" and not (library_of(subject) and hasattr(subject, "fit")):
         raise Error(f"{path}: only a Keras model can be written as .keras. Name a folder, for a SavedModel.")
 

@@ -67,10 +67,12 @@ def convert(fixed: Any, session: Session, options: Mapping[str, Any]) -> Convert
             session.note(recurrent.STATE_IS_CLEARED)
         if custom := target.custom_ops_in(content):
             session.note(Caution(f"the app must register kernels for the custom ops {', '.join(custom)}"))
-        error = None
+        error = arena = None
         if request is not None:
             content, error = choice.quantized(content, functools.partial(_converted, fixed, session), session, request)
-        arena = _on_micro(content, session, is_float=request is None) if isinstance(target, TFLiteMicro) else None
+        if isinstance(target, TFLiteMicro):
+            content = flatbuffer.without_inner_names(content)
+            arena = _on_micro(content, session, is_float=request is None)
         seconds = _seconds_per_call(content, exports) if runs else None
     converted = Converted(content)
     converted.report = dataclasses.replace(

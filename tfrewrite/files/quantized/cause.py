@@ -22,7 +22,8 @@ def where_it_arises(exact: bytes, coarse: bytes, export: Export, samples: Sequen
     before, after = tflite_model.read(exact), tflite_model.read(coarse)
     # The quantizer keeps names, but for those of the outputs.
     by_name = {x.name: x for x in after.tensors if not x.constant}
-    pairs = {x: by_name[x.name] for x in before.tensors if x.is_float and not x.constant and x.name in by_name}
+    used = (x for op in before.ops for x in op.variable_inputs)
+    pairs = {x: by_name[x.name] for x in used if x.is_float and x.name in by_name}
     pairs.update({x: y for x, y in zip(before.inputs + before.outputs, after.inputs + after.outputs) if x.is_float})
     try:
         old, new = _values(before, list(pairs), samples), _values(after, list(pairs.values()), samples)
@@ -36,7 +37,7 @@ def where_it_arises(exact: bytes, coarse: bytes, export: Export, samples: Sequen
         added.update({y: noise[y] - given for y in op.outputs if y in noise})
         noise.update({y: given for y in op.outputs if y not in noise})
     worst = max(added, key=lambda x: np.nan_to_num(added[x]), default=None)
-    return worst and place_of(worst, before, export)
+    return None if worst is None else place_of(worst, before, export)
 
 
 def place_of(x: Tensor, model: Model, export: Export) -> str:

@@ -52,7 +52,8 @@ class Loss:
     def __str__(self) -> str:
         what = f"{self.changed or 0:.1%} of the values of {self.name}"
         if self.changed is None:
-            what = f"{self.name} by {self.noise:.1%} of its spread (RMS), and at most {self.largest:.1%} of its largest value"
+            at_most = f"at most {self.largest:.1%} of its largest value"
+            what = f"{self.name} by {self.noise:.1%} of its spread (RMS), and {at_most}"
         top = "" if self.classes is None else f"; the top class changes in {self.classes:.1%} of its rows"
         return f"over {self.samples:,} sample{'s' * (self.samples > 1)}, quantisation changes {what}{top}"
 

@@ -57,11 +57,11 @@ def stored(source: Any, exports: Mapping[str, Export], *, exact_shapes: bool) ->
 
 def first_by_position(source: Any) -> tuple[Any, ...] | None:
     """The first sample as example inputs, unless it names several."""
-    sample = next(_drawn(source), None)
+    sample: Any = next(_drawn(source), ())
     sample = sample[1] if _has_key(sample) else sample
     if isinstance(sample, Mapping):
         return tuple(sample.values()) if len(sample) == 1 else None
-    return tuple(sample) if isinstance(sample, list | tuple) else None if sample is None else (sample,)
+    return (tuple(sample) or None) if isinstance(sample, list | tuple) else (sample,)
 
 
 def _drawn(source: Any) -> Iterator[Any]:
@@ -86,7 +86,7 @@ def _named(sample: Any, exports: Mapping[str, Export]) -> tuple[str, dict[str, n
     key, inputs = sample if _has_key(sample) else (None, sample)
     if key is None and len(exports) == 1:
         (key,) = exports
-    if key not in exports:
+    if key is None or key not in exports:
         given = "no signature's key" if key is None else f"the key {key!r}"
         raise Error(f"A sample of `representative_dataset` has {given}, but the signatures are {list(exports)}.")
     names, specs = exports[key].input_names, exports[key].result.specs

@@ -16,6 +16,7 @@ _MAY_VANISH = frozenset(
     "Reshape Squeeze ExpandDims Cast Slice StridedSlice Tile BroadcastTo Pad Transpose Pack Unpack ConcatV2 "
     "Sum Mean Max Min Prod".split()
 )
+_RENAMED = {"CONV_3D_TRANSPOSE": "Conv3DBackpropInputV2", "LOCAL_RESPONSE_NORMALIZATION": "LRN"}
 _NEUTRAL = {"Mul": 1, "RealDiv": 1, "Pow": 1, "AddV2": 0, "Add": 0, "Sub": 0}
 
 
@@ -34,6 +35,10 @@ class Origins:
         if not named:
             return next((self.of(self._users[tensor]) for tensor in op.outputs if tensor in self._users), [])
         named = list(dict.fromkeys(named))
+        if op.name == "GELU":
+            return _nearest(named, ("Erf", "Erfc", "Tanh"))  # By these the converter knows the formula.
+        if op.name in _RENAMED:
+            return _nearest(named, (_RENAMED[op.name],))
         alike = [node for node in named if is_like(op, node)]
         return alike or [node for node in named if not _may_vanish(node)][:1] or _behind(op, named) or named[:1]
 
@@ -41,7 +46,16 @@ class Origins:
 def is_like(op: Op, node: Node) -> bool:
     """Whether the two have one name, but for spelling."""
     ours, theirs = (re.sub(r"_|v\d$|^real|^reduce", "", name.lower()) for name in (op.name, node.type))
-    return ours.replace("_", "") == theirs
+    return ours.replace("_", "") == theirs or _RENAMED.get(op.name) == node.type
+
+
+def _nearest(last: list[Node], types: tuple[str, ...]) -> list[Node]:
+    queue = list(last)
+    for node in queue:
+        if node.type in types:
+            return [node]
+        queue += [value.node for value in node.inputs if value.node and value.node not in queue]
+    return last[:1]
 
 
 def _behind(op: Op, start: list[Node]) -> list[Node]:

@@ -24,7 +24,7 @@ from tfrewrite.targets.tflite.target import ConversionError, TFLite, crashing
 
 
 class StaticTFLite(TFLite):
-    families = ("tflite",)
+    families: tuple[str, ...] = ("tflite",)
     needs_static_shapes = True
     #: What messages call it.
     device: str

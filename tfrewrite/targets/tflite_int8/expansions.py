@@ -22,7 +22,7 @@ _ACTIVATIONS = {1: "RELU", 2: "RELU_N1_TO_1", 3: "RELU6"}
 def basic_ops(model: Model) -> list[Op]:
     """What can't be spelled otherwise stays as it is."""
     expansion = _Expansion()
-    for op in tables.tabulated(model.ops, model.outputs):
+    for op in tables.tabulated(_without_copies(model.ops), model.outputs):
         expansion.add(op)
     return tables.tabulated(expansion.ops, model.outputs)
 
@@ -31,6 +31,20 @@ def in_float(ops: Sequence[Op]) -> list[Op]:
     """With each table's own ops in its place, so that the interpreter can run them."""
     steps = (step for op in ops for step in (op.options if op.name == kinds.TABLE else [op]))
     return list({step.outputs[0]: step for step in steps}.values())
+
+
+def _without_copies(ops: Sequence[Op]) -> list[Op]:
+    """To fuse an activation into a layer that has other users, the converter copies the layer. That hides a table."""
+    activation = lambda op: getattr(op.options, "fusedActivationFunction", None)
+    key = lambda op: (op.name, *op.inputs, repr({**vars(op.options), "fusedActivationFunction": 0}))
+    plain = {key(op): op for op in ops if activation(op) == 0}
+    kept: dict[Op, None] = {}
+    for op in ops:
+        if activation(op) in _ACTIVATIONS and key(op) in plain:
+            kept[plain[key(op)]] = None
+            op = Op(_ACTIVATIONS[activation(op) or 0], plain[key(op)].outputs, op.outputs)
+        kept[op] = None
+    return list(kept)
 
 
 class _Expansion:

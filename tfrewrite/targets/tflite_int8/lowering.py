@@ -103,6 +103,10 @@ class _Lowering:
             self._look_up(op, width, output_dtype)
         elif op.name == "CAST" and not x.is_float:
             self._name(y, self.builder.counted(x, width, fitting(self._ranges[y], width)))
+        elif op.name == "DEQUANTIZE" and x.dtype == "uint8" and x.quantization and not x.constant:
+            self._name(
+                y, self.builder.rescaled(x, NARROW, Quantization(x.quantization.scales, x.quantization.zero - 128))
+            )
         elif op.name == "DEQUANTIZE" and x.dtype in (NARROW, WIDE) and not x.constant:
             self._forms[y] = [x]
         elif op.name == "QUANTIZE":  # Of a model that was trained with its scales.

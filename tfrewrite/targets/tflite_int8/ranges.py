@@ -22,7 +22,8 @@ def calibrated(model: Model, samples: Iterable[Arrays]) -> dict[Tensor, Range]:
     """Each range holds zero."""
     runnable = Model.of(model.inputs, model.outputs, expansions.in_float(model.ops))
     numbers = {tensor: i for i, tensor in enumerate(runnable.tensors)}
-    floats = [x for x in model.tensors if x.is_float and not x.constant]
+    used = {*model.outputs, *users_of(model.ops)}  # The interpreter gives the others no memory.
+    floats = [x for x in model.tensors if x.is_float and x in used and not x.constant]
     least, most = np.full((len(floats), 3), np.nan), np.full((len(floats), 3), np.nan)
     for sample in samples:
         arguments = [tensor.stored(x) for tensor, x in zip(model.inputs, sample)]
@@ -31,7 +32,7 @@ def calibrated(model: Model, samples: Iterable[Arrays]) -> dict[Tensor, Range]:
     least, most = np.nan_to_num(least), np.nan_to_num(most)
     ranges = {x: (min(low, 0.0), max(high, 0.0)) for x, low, high in zip(floats, least[:, 0], most[:, 1])}
     _fit_to_users(model, ranges, dict(zip(floats, least[:, 2])))
-    return ranges
+    return collections.defaultdict(lambda: (0.0, 0.0), ranges)
 
 
 def users_of(ops: Sequence[Op]) -> dict[Tensor, list[Op]]:

@@ -45,7 +45,7 @@ def values(table: Op, points: np.ndarray) -> np.ndarray:
     copied = lambda tensors: [copies[x] for x in tensors]
     steps = [dataclasses.replace(op, inputs=copied(op.inputs), outputs=copied(op.outputs)) for op in ops]
     model = Model.of(copied(table.inputs), copied(table.outputs), steps)
-    found = process.run(model.content, [np.float32(points)])[0].astype(np.float64)
+    found = process.run(model.content, [points.astype(np.float32)])[0].astype(np.float64)
     # The default delegate turns NaN into an infinity, so the two can't be told apart.
     finite = np.abs(found) < np.finfo(np.float32).max
     return np.interp(points, points[finite], found[finite]) if finite.any() else np.zeros_like(found)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
-from tfrewrite._tf import tflite_model
+from tfrewrite._tf import flatbuffer, tflite_model
 from tfrewrite._tf.tflite_model import Model, Op
 from tfrewrite.engine.capabilities import Capabilities
 from tfrewrite.engine.graph import Graph
+from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Arrays, Runner
 from tfrewrite.report.notes import Unverified
 from tfrewrite.targets.base import TargetError
@@ -26,7 +29,7 @@ _PROBE = Probe(lambda model, sample: runtime.run(model.content, sample, len(mode
 class TFLiteMicro(StaticTFLite):
     capabilities = Capabilities("tflite-micro", runs_files=True, float64=False, dynamic_shapes=False)
     device = "TFLite Micro"
-    # Its kernels may trap or spin on values at the ends of float32, and firmware is often built without them.
+    # Firmware is often built without infinities and NaN.
     runs_edge_cases = False
 
     @property
@@ -40,6 +43,13 @@ class TFLiteMicro(StaticTFLite):
     @property
     def runtime(self) -> str:
         return "TFLite Micro's interpreter" if runtime.available() else super().runtime
+
+    def rejects_signature(self, graph: Graph) -> dict[str, Rejection]:
+        found = super().rejects_signature(graph)
+        if any(y.dtype == tf.int64 and y.node and y.node.type in ("ArgMax", "ArgMin", "Cast") for y in graph.outputs):
+            remedy = "return int32, as with tf.argmax(..., output_type=tf.int32)"
+            found["(int64 output)"] = Rejection("TFLite Micro can't compute an int64", remedy=remedy)
+        return found
 
     def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
         unrun = [] if runtime.available() else [Unverified(f"{name} is unverified in TFLite Micro's own interpreter")]
@@ -64,6 +74,9 @@ class TFLiteMicro(StaticTFLite):
                 raise TargetError(f"{op.name}: {why}")
         return super().run_file(content, key, sample)
 
+    def _run_converter(self, make: Callable[[], Any], options: Mapping[str, Any]) -> bytes:
+        return flatbuffer.in_micro_spelling(super()._run_converter(make, options))
+
     def _refused(self, model: Model) -> dict[Op, str]:
         return {op: why for op in model.ops if (why := self._why_not(op))}
 
@@ -86,6 +99,7 @@ class TFLiteMicroInt8(TFLiteMicro, TFLiteInt8):
     capabilities = Capabilities(
         "tflite-micro", runs_files=True, float64=False, dynamic_shapes=False, large_angles=False, integers_only=True
     )
+    families = ("tflite", "tflite-int8")
 
     @property
     def runtime(self) -> str:
