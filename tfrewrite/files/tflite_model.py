@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf, quiet
@@ -88,14 +87,14 @@ def convert(fixed: Any, session: Session, options: Mapping[str, Any]) -> Convert
 
 def _on_micro(content: bytes, session: Session, *, is_float: bool) -> int | None:
     """Checks the file in TFLite Micro's interpreter, if that is here, and returns the size of its arena."""
-    ((key, export),) = session.exports.items()
+    (export,) = session.exports.values()
     if not micro_runtime.available():
         return None
-    inputs, count = tflite_model.read(content).inputs, len(export.output_names)
+    count = len(export.output_names)
     try:
         if is_float and session.options.verify:
             _check(lambda sample: Result(micro_runtime.run(content, sample, count)), export, session)
-        return micro_runtime.arena_bytes(content, [np.zeros(x.shape, x.dtype) for x in inputs])
+        return micro_runtime.arena_bytes(content)
     except TargetError as error:
         raise UnsupportedError(f"The converted model fails in TFLite Micro: {error}", session.report()) from None
 

@@ -54,7 +54,7 @@ class Report:
     op_count: int | None = None
     #: The time of one call in the interpreter on this machine, on one thread and the first sample.
     interpreter_seconds: float | None = None
-    #: For "tflite-micro": the tensor arena that its interpreter used, on this machine.
+    #: For "tflite-micro": the least tensor arena in which its interpreter runs the file, on this machine.
     arena_bytes: int | None = None
 
     @property

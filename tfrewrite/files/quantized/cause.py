@@ -46,9 +46,7 @@ def place_of(x: Tensor, model: Model, export: Export) -> str:
     node = _maker(x, model, export)
     if node is None:
         return f"the tensor {x.name}"
-    origin = node.origin
-    layer = f" in {origin.owner.label}" if origin.owner and origin.owner.label != origin.location else ""
-    return f"{origin.location}{layer} ({origin.op.type})"
+    return f"{node.origin.location} ({node.origin.op.name})"
 
 
 def _maker(x: Tensor, model: Model, export: Export) -> Node | None:

@@ -46,9 +46,9 @@ class TFLiteMicro(StaticTFLite):
 
     def rejects_signature(self, graph: Graph) -> dict[str, Rejection]:
         found = super().rejects_signature(graph)
-        if any(y.dtype == tf.int64 and y.node and y.node.type in ("ArgMax", "ArgMin", "Cast") for y in graph.outputs):
+        if any(y.dtype == tf.int64 for y in graph.outputs) and self.survey(graph):
             remedy = "return int32, as with tf.argmax(..., output_type=tf.int32)"
-            found["(int64 output)"] = Rejection("TFLite Micro can't compute an int64", remedy=remedy)
+            found["(int64 output)"] = Rejection("TFLite Micro has few kernels for int64", remedy=remedy)
         return found
 
     def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:

@@ -14,16 +14,15 @@ from typing import Any
 import numpy as np
 from tflite_micro.python.tflite_micro.runtime import Interpreter
 
-# Only the pages that a model uses are ever touched.
-_ARENA_BYTES = 1 << 30
 
-
-def answer(content: bytes, samples: Sequence[Sequence[np.ndarray]], outputs: int) -> tuple[list[Any], int] | str:
-    """The outputs of one call after another, and the bytes of arena that they used."""
+def answer(
+    content: bytes, arena: int, samples: Sequence[Sequence[np.ndarray]], outputs: int
+) -> tuple[list[Any], int] | str:
+    """The outputs of one call after another, and the bytes of the arena that are in use after them."""
     with tempfile.TemporaryFile() as log:
         os.dup2(log.fileno(), 2)  # The interpreter only prints its reasons and its measurements.
         try:
-            interpreter, results, failure = Interpreter.from_bytes(content, arena_size=_ARENA_BYTES), [], None
+            interpreter, results, failure = Interpreter.from_bytes(content, arena_size=arena), [], None
             for sample in samples:
                 for index, x in enumerate(sample):
                     interpreter.set_input(np.array(x, order="C"), index)
