@@ -44,7 +44,7 @@ def call_tables(target: str, pattern: str) -> str:
         names = [each.calls[0] for each in installed() if isinstance(each, Translation)]
         return [(name, functools.partial(_measured, name, target)) for name in names if re.search(pattern, name)]
 
-    return tables(dict(_isolation.results(cases)), "calls")
+    return tables(dict(_isolation.results(cases)), "calls", target)
 
 
 def _measured(name: str, target: str) -> Row | str:

@@ -14,14 +14,14 @@ import tensorflow as tf
 import tfrewrite
 from benchmarks import _isolation, _runtimes
 from benchmarks._errors import HEADER, Errors, cells, errors, number
-from benchmarks._page import folded, table
+from benchmarks._page import kept_as_csv, table
 from tfrewrite.engine.reading import trace
 from tfrewrite.engine.registry import installed
 from tfrewrite.engine.rule import Definition, Lowering, Rule, Sample
 from tfrewrite.engine.sandbox import Sandbox, draws_random_numbers
 from tfrewrite.verify.derived import InDouble
 
-_WORST_SHOWN = 8
+_WORST_SHOWN = 3
 
 
 @dataclass
@@ -41,34 +41,37 @@ def rule_tables(targets: Sequence[str], pattern: str) -> str:
             if isinstance(rule, Rule | Lowering) and re.search(pattern, f"{module}/{rule.name}"):
                 yield from ((f"{rule.name} ({where})", functools.partial(_row, rule, where)) for where in targets)
 
-    return tables(dict(_isolation.results(cases)), "rules")
+    return tables(dict(_isolation.results(cases)), "rules", targets[0])
 
 
-def tables(results: dict[str, Any], what: str) -> str:
+def tables(results: dict[str, Any], what: str, target: str) -> str:
     """A summary for each target, the worst rows, and all rows. A result that is a string says why there is no row."""
     rows = [row for row in results.values() if isinstance(row, Row)]
     gradients = any(row.gradient for row in rows)
 
-    def listing(chosen: list[Row]) -> str:
+    header = [what, "target", *HEADER, *(["gradient, ULP"] if gradients else [])]
+
+    def listing(chosen: list[Row]) -> list[list[str]]:
         lines = [[f"`{row.name}`", row.target, *cells(row.ours, row.original)] for row in chosen]
         for line, row in zip(lines, chosen if gradients else []):
             line.append(_gradient_cell(*row.gradient) if row.gradient else "")
-        return table([what, "target", *HEADER, *(["gradient, ULP"] if gradients else [])], lines)
+        return lines
 
     summary = []
-    for target in dict.fromkeys(row.target for row in rows):
-        ours, original = zip(*((row.ours.ulp, row.original.ulp) for row in rows if row.target == target))
+    for where in dict.fromkeys(row.target for row in rows):
+        ours, original = zip(*((row.ours.ulp, row.original.ulp) for row in rows if row.target == where))
         spread = [f"{number(pick(ours))} ({number(pick(original))})" for pick in (statistics.median, max)]
-        summary.append([target, len(ours), sum(ulp <= 4 for ulp in ours), *spread])
+        summary.append([where, len(ours), sum(ulp <= 4 for ulp in ours), *spread])
+    worst = ", ".join(f"`{row.name}`" for row in sorted(rows, key=lambda row: -row.ours.ulp)[:_WORST_SHOWN])
+    left_out = [[name, why] for name, why in results.items() if isinstance(why, str)]
+    links = [
+        kept_as_csv(f"{what}_{target}", f"All {what}", header, listing(rows)),
+        kept_as_csv(f"{what}_{target}_unmeasured", f"The {len(left_out)} not measured", [what, "why"], left_out),
+    ]
     parts = [
         table(["target", what, "within 4 ULP", "median ULP", "largest ULP"], summary),
-        "The largest errors:",
-        listing(sorted(rows, key=lambda row: -row.ours.ulp)[:_WORST_SHOWN]),
-        folded(f"All {what}", listing(rows)),
+        f"The largest errors are those of {worst}. {'. '.join(links)}.",
     ]
-    for why in dict.fromkeys(result for result in results.values() if isinstance(result, str)):
-        names = [name for name, result in results.items() if result == why]
-        parts.append(folded(f"{why} ({len(names)})", ", ".join(names)))
     return "\n\n".join([*parts, _isolation.failures(results)])
 
 

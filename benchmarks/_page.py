@@ -1,5 +1,6 @@
 """docs/benchmarks.md, and the tables in it."""
 
+import csv
 import inspect
 import os
 import platform
@@ -10,6 +11,7 @@ from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 _PACKAGES = ("tensorflow", "keras", "ai-edge-litert", "numpy", "scipy", "scikit-learn")
+_LONG_TABLES: dict[str, list[Sequence[str]]] = {}
 
 
 class Unavailable(Exception):
@@ -25,8 +27,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("| " + " | ".join(str(cell).replace("|", "\\|") for cell in line) + " |" for line in lines)
 
 
-def folded(summary: str, text: str) -> str:
-    return f"<details><summary>{summary}</summary>\n\n{text}\n\n</details>"
+def kept_as_csv(name: str, title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A link to a long table. `write` puts the table beside the page."""
+    _LONG_TABLES[name] = [header, *([str(cell).replace("`", "") for cell in row] for row in rows)]
+    return f"[{title}](benchmarks/{name}.csv)"
 
 
 def write(name: str, description: str, tables: str, page: Path = PAGE) -> None:
@@ -38,6 +42,11 @@ def write(name: str, description: str, tables: str, page: Path = PAGE) -> None:
     old = page.read_text(encoding="utf-8")
     new, found = re.subn(f"{begin}.*?{end}", lambda _: section, old, flags=re.S)
     page.write_text(new if found else f"{old}\n{section}\n", encoding="utf-8")
+    while _LONG_TABLES:
+        stem, rows = _LONG_TABLES.popitem()
+        page.with_suffix("").mkdir(exist_ok=True)
+        with page.with_suffix("").joinpath(f"{stem}.csv").open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows(rows)
 
 
 def _machine() -> str:

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 import tfrewrite
 from benchmarks import _isolation, _runtimes
-from benchmarks._page import folded, table
+from benchmarks._page import kept_as_csv, table
 from benchmarks._timing import duration, least_times
 from benchmarks._workloads import FAMILIES, Workload
 from tfrewrite._tf import deterministic_ops
@@ -51,7 +51,7 @@ def tables(targets: Sequence[str], pattern: str, causes: dict[str, str]) -> str:
 
     results = dict(_isolation.results(cases))
     rows = [row for row in results.values() if isinstance(row, Row)]
-    parts = [_summary(rows), _slowest(rows, causes), folded("Every workload", _details(rows))] if rows else []
+    parts = [_summary(rows), _slowest(rows, causes), _details(rows, targets[0])] if rows else []
     for why in dict.fromkeys(result for result in results.values() if isinstance(result, str)):
         parts.append(f"{why}: {', '.join(name for name, result in results.items() if result == why)}.")
     return "\n\n".join(filter(None, [*parts, _isolation.failures(results)]))
@@ -158,12 +158,13 @@ def _cause(name: str, causes: dict[str, str]) -> str:
     return next((cause for pattern, cause in causes.items() if re.fullmatch(pattern, name)), "not known")
 
 
-def _details(rows: list[Row]) -> str:
+def _details(rows: list[Row], target: str) -> str:
     def cells(timing: Timing) -> tuple[str, str]:
         return duration(timing.own), _times(timing.ratio)
 
     lines = [[row.name, row.size, row.rules, *sum(map(cells, row.timings), ())] for row in rows]
-    return table(["workload", "real size", "rules", "kernel", "ratio", "kernel, ten times", "ratio"], lines)
+    header = ["workload", "real size", "rules", "kernel", "ratio", "kernel, ten times", "ratio, ten times"]
+    return kept_as_csv(f"speed_{target}", "Every workload", header, lines)
 
 
 def _times(ratio: float) -> str:
