@@ -36,6 +36,7 @@ docs: $(VENV)/installed
 	$(BIN)/python docs/picture.py
 
 bench: $(VENV)/installed
+	$(BIN)/python -m pip install -q ethos-u-vela h5py
 	$(BIN)/python -m benchmarks
 
 $(VENV)/installed: setup.cfg
