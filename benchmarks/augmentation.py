@@ -2,9 +2,13 @@
 
 A callback reads a JPEG file of 500×375 with OpenCV, augments it, and gives 224×224 floats, in batches of 32. It runs
 under `num_parallel_calls=AUTOTUNE`, beside the dataset that `fix` makes of it. They take turns on the same cores, and
-each figure is the best epoch of 320 images. The gain per CPU second is the ratio of their CPU times in all threads.
+each figure is the best epoch of 1,280 images. The gain per CPU second is the ratio of their CPU times in all threads.
 The last figure is the fixed dataset as a tf.data service worker in a second process serves it over loopback, on those
 same cores.
+
+The aim, the callback's own speed, is not reached. OpenCV makes one vectorised pass over bytes for each step, where
+TensorFlow's CPU kernels make several over floats; XLA could fuse those, but doesn't run on the CPU of the TPU wheel.
+TensorFlow also takes 0.3 to 0.6 s to set the function up at the start of each epoch.
 """
 
 import contextlib
@@ -26,7 +30,7 @@ import tfrewrite
 from benchmarks._page import Unavailable, table
 from benchmarks.data_pipeline import _PHOTO, _folder
 
-_IMAGES, _ROUNDS, _SIDE = 320, 3, 224
+_IMAGES, _ROUNDS, _SIDE = 1280, 3, 224
 _WORKER = """
 import sys, tensorflow as tf
 service = tf.data.experimental.service
@@ -62,11 +66,11 @@ def measure(pattern: str) -> str:
         raise Unavailable("albumentations") from None
     warnings.filterwarnings("ignore", "ShiftScaleRotate")
     rows = []
-    with tempfile.TemporaryDirectory() as scratch, _service() as service:
+    with tempfile.TemporaryDirectory() as scratch, service() as address:
         paths = sorted(map(str, _folder(Path(scratch), _IMAGES, _PHOTO).glob("*/*.jpg")))
         for name, transforms in _pipelines(A).items():
             if re.search(pattern, name):
-                rows.append((name, *_speeds(_dataset(paths, A.Compose([*transforms, A.Normalize()])), service)))
+                rows.append((name, *_speeds(_dataset(paths, A.Compose([*transforms, A.Normalize()])), address)))
     header = [
         "transforms",
         "callback, images/s",
@@ -89,7 +93,7 @@ def _dataset(paths: list[str], pipeline: Any) -> tf.data.Dataset:
 
 
 @contextlib.contextmanager
-def _service() -> Iterator[str]:
+def service() -> Iterator[str]:
     dispatcher = tf.data.experimental.service.DispatchServer()
     command = [sys.executable, "-c", _WORKER, dispatcher.target.removeprefix("grpc://")]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as worker:
@@ -99,10 +103,14 @@ def _service() -> Iterator[str]:
             worker.kill()
 
 
-def _speeds(original: tf.data.Dataset, service: str) -> tuple[str, ...]:
+def served(dataset: tf.data.Dataset, address: str) -> tf.data.Dataset:
+    return dataset.apply(tf.data.experimental.service.distribute("parallel_epochs", address, compression=None))
+
+
+def _speeds(original: tf.data.Dataset, address: str) -> tuple[str, ...]:
     fixed = tfrewrite.fix(original, "tpu")
-    served = fixed.apply(tf.data.experimental.service.distribute("parallel_epochs", service, compression=None))
-    times = np.min([[_timed(dataset) for dataset in (original, fixed, served)] for _ in range(_ROUNDS)], 0)
+    datasets = original, fixed, served(fixed, address)
+    times = np.min([[_timed(dataset) for dataset in datasets] for _ in range(_ROUNDS)], 0)
     (old, old_cpu), (new, new_cpu), (remote, _) = times
     speeds = [f"{_IMAGES / seconds:.0f}" for seconds in (old, new, remote)]
     return speeds[0], speeds[1], f"{old / new:.2f}×", f"{old_cpu / new_cpu:.2f}×", speeds[2]

@@ -156,8 +156,7 @@ def jpeg_segment(contents: tf.Tensor, wanted: Callable[[tf.Tensor], tf.Tensor]) 
 
 
 def is_cmyk_jpeg(contents: tf.Tensor) -> tf.Tensor:
-    frame = jpeg_segment(contents, lambda at: number(contents, at + 1) // 4 == 0xC0 // 4)
-    return number(contents, frame + 9) == 4
+    return tf.image.extract_jpeg_shape(contents)[2] == 4
 
 
 def _jpeg(contents: tf.Tensor) -> Decoded:

@@ -55,7 +55,9 @@ def orientation(file: File, stored: Stored) -> tf.Tensor:
     in_others = lambda: tf.cond(
         is_format(file, stored, _decode.WEBP), lambda: after(b"EXIF", 4), lambda: after(b"eXIf", 0)
     )
-    tiff = tf.cond(is_format(file, stored, _decode.JPEG), in_jpeg, in_others)
+    # The walk through a JPEG's segments takes hundreds of ops, and most files have no Exif data.
+    if_any = lambda: tf.cond(holds(contents, b"Exif\0\0"), in_jpeg, lambda: tf.constant(""))
+    tiff = tf.cond(is_format(file, stored, _decode.JPEG), if_any, in_others)
     return tf.cond(tiff == "", lambda: tf.constant(0), lambda: _orientation_in(tiff))
 
 
