@@ -54,6 +54,7 @@ class _Subject:
         ops = whole.graph.get_operations()
         inputs = [op for op in ops if op.type == "Placeholder"]
         ends = [op for op in ops if op.outputs and op.inputs and not any(y.consumers() for y in op.outputs)]
+        ends = [op for op in ends if "/cond/" not in op.name]  # TensorFlow 1's conditionals leave loose ends.
         function = whole.prune([op.outputs[0] for op in inputs], [op.outputs[0] for op in ends])
         shapes = {op.name: list(x.shape) for op, x in zip(inputs, self.example)}
         self.run = lambda x: function(*x)

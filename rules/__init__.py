@@ -14,6 +14,7 @@ PRECEDENCE = (
     "spectrum_via_matrices",
     "select_via_arithmetic",
     "any_via_max",
+    "concat_in_groups",
     "tfrewrite_rules.ops.reductions.small_devices",
     # Dtypes come first, since every later rule and pass builds on real floats and on wide integers.
     "tfrewrite_rules.ops.dtypes.complex_numbers",

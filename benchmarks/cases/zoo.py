@@ -206,7 +206,7 @@ CASES = {
     "tf2-yolov4, with suppression": Case("detector", OBJECT, False, True, _yolo, _SMALL),
     "keras-hub RetinaNet": Case("detector", OBJECT, False, False, _keras_hub("retinanet"), _SMALL),
     "deepbrain": Case("segmenter", FROZEN, True, True, lambda: _shipped("deepbrain", "models/graph.pb"),
-        [lambda draws: np.array(False), _floats(1, 32, 32, 32, 1)]),
+        [_floats(1, 128, 128, 128, 1)]),
     "keras-unet-collection U-Net": Case("segmenter", H5, False, True, _unet("unet_2d", [8, 16, 32], 3), _SMALL),
     "keras-unet-collection attention U-Net": Case("segmenter", SAVED, False, True,
         _unet("att_unet_2d", [8, 16, 32], 3, batch_norm=True, unpool="nearest"), _SMALL),

@@ -1,4 +1,4 @@
-"""Elementwise ops that TFLite has, and TFLite Micro hasn't."""
+"""Ops that TFLite has, and TFLite Micro hasn't."""
 
 import math
 
@@ -13,7 +13,7 @@ from tfrewrite_rules.ops.math._real import nan_where
 from tfrewrite_rules.ops.math.trigonometric import atan_via_polynomial
 
 MICRO = "tflite-micro"
-_MOST_FACTORS = 16
+_MOST_FACTORS, _MOST_PARTS = 16, 10
 _X = normal(3, 4)
 
 
@@ -93,6 +93,16 @@ def select_via_arithmetic(condition: tf.Tensor, a: tf.Tensor, b: tf.Tensor, *, n
 def any_via_max(x: tf.Tensor, axes: tf.Tensor, *, keep_dims: bool) -> tf.Tensor:
     """Takes the largest of the booleans as floats."""
     return tf.reduce_max(tf.cast(x, tf.float32), axes, keep_dims) > 0.5
+
+
+@tfrewrite.rule("ConcatV2", targets=MICRO, samples=[Sample(lambda x: tf.concat([x * k for k in range(2, 25)], 1), _X)])
+def concat_in_groups(parts: list[tf.Tensor], axis: tf.Tensor) -> tf.Tensor:
+    """Joins ten tensors at a time, which is the most that the kernel takes."""
+    if len(parts) <= _MOST_PARTS:
+        raise tfrewrite.Decline("the number of its parts is not the obstacle")
+    while len(parts) > 1:
+        parts = [tf.concat(parts[start : start + _MOST_PARTS], axis) for start in range(0, len(parts), _MOST_PARTS)]
+    return parts[0]
 
 
 def _is_negative(x: tf.Tensor) -> tf.Tensor:
