@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 EXAMPLES := python_metric numpy_under_xla image_data_generator unet_upsampling cosh_in_tflite
 
 export TF_CPP_MIN_LOG_LEVEL ?= 3
+export TFREWRITE_CACHE ?= off
 
 .PHONY: demo test test-slow fuzz lint test-install docs bench
 

@@ -29,6 +29,7 @@ def main() -> int:
 
 def _run(name: str, pattern: str) -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["TFREWRITE_CACHE"] = "off"
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     module = importlib.import_module(f"benchmarks.{name}")
     try:

@@ -112,7 +112,9 @@ def _judged(content: bytes, samples: Sequence[Arrays], answers: Sequence[Arrays]
     return verdict, None
 
 
-def main(name: str, skipped: Sequence[str]) -> None:
+def main() -> None:
+    """The arguments are the case's name, and the ways to skip."""
+    name, *skipped = sys.argv[1:]
     case, draws = zoo.CASES[name], np.random.default_rng(0)
     samples = [[draw(draws) for draw in case.inputs] for _ in range(3)]
     tell = lambda **found: print(f"\nRESULT {json.dumps(found)}", flush=True)
@@ -138,7 +140,3 @@ def main(name: str, skipped: Sequence[str]) -> None:
             calls.update({way: call} if call else {})
             tell(**{way: verdict})
         tell(**{f"{way}_call": seconds for way, seconds in zip(calls, least_times(*calls.values(), seconds=1.5))})
-
-
-if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2:])

@@ -2,9 +2,9 @@
 
 Four small Keras models are trained on 1,200 of scikit-learn's handwritten digits (from the UCI repository, by E.
 Alpaydin and C. Kaynak), calibrated on 300 of those, and tested on the other 597. For the spectrogram, an image's 64
-pixels are read as one signal. *Plain* is `TFLiteConverter` alone, asked for integers only. The share on the NPU is that
-of the ops as Arm's Vela compiler counts them; nothing ran on one. An Ethos-U55 has no gather, so it leaves each table to
-the CPU.
+pixels are read as one signal. *Plain* is `TFLiteConverter` alone, asked for integers only. The share on the NPU is
+that of the ops as Arm's Vela compiler counts them; nothing ran on one. An Ethos-U55 has no gather, so it leaves each
+table to the CPU.
 """
 
 import functools

@@ -1,9 +1,9 @@
 """Sequences and the cache
 
-A Keras `Sequence` over a data frame reads JPEG files of 224×224 with `load_img`, flips half of them, and gives batches of
-32 floats. It takes turns with the dataset that `fix` makes of it, on the same cores, and each figure is the best epoch of
-1,280 images. *Served* is that dataset from a tf.data service worker in a second process. The memory is that of a new
-process that fills a `cache=` folder from HDF5 files of 64 kB, and reads one epoch (Linux only).
+A Keras `Sequence` over a data frame reads JPEG files of 224×224 with `load_img`, flips half of them, and gives
+batches of 32 floats. It takes turns with the dataset that `fix` makes of it, on the same cores, and each figure is
+the best epoch of 1,280 images. *Served* is that dataset from a tf.data service worker in a second process. The memory
+is that of a new process that fills a `cache=` folder from HDF5 files of 64 kB, and reads one epoch (Linux only).
 """
 
 import multiprocessing

@@ -1,8 +1,9 @@
 """A zoo of whole models
 
-Models that others wrote, from PyPI and Hugging Face, are converted by `TFLiteConverter` alone and by `to_tflite`, both
-with their defaults. The list in `benchmarks/cases/zoo.py` was fixed before the first run. A file is *right* if three
-calls in a row, two on inputs that `to_tflite` never saw, agree with the original to 1e-3. Calls are timed on one thread.
+Models that others wrote, from PyPI and Hugging Face, are converted by `TFLiteConverter` alone and by `to_tflite`,
+both with their defaults. The list in `benchmarks/cases/zoo.py` was fixed before the first run. A file is *right* if
+three calls in a row, two on inputs that `to_tflite` never saw, agree with the original to 1e-3. Calls are timed on
+one thread.
 """
 
 import json
@@ -39,7 +40,7 @@ def _outcome(name: str) -> dict[str, Any]:
 
 def _run(name: str, *skipped: str) -> dict[str, Any]:
     # The environment's own packages come first.
-    start = f"import runpy, sys; sys.path.append({str(_FOLDER)!r}); runpy.run_module('benchmarks._zoo_model', None, '__main__')"
+    start = f"import sys; sys.path.append({str(_FOLDER)!r}); from benchmarks._zoo_model import main; main()"
     environment = {**os.environ, "TF_USE_LEGACY_KERAS": str(int(zoo.CASES[name].legacy))}
     try:
         done: Any = subprocess.run(
@@ -49,7 +50,11 @@ def _run(name: str, *skipped: str) -> dict[str, Any]:
         done = late
     steps = re.findall(rb"^RESULT (.*)", done.stdout or b"", re.M)
     found = {key: value for step in steps for key, value in json.loads(step).items()}
-    return found if getattr(done, "returncode", 1) == 0 else {**found, "why": (done.stderr or b"")[-600:].decode(errors="replace")}
+    return (
+        found
+        if getattr(done, "returncode", 1) == 0
+        else {**found, "why": (done.stderr or b"")[-600:].decode(errors="replace")}
+    )
 
 
 def _summary(found: dict[str, dict[str, Any]]) -> list[str]:
@@ -66,16 +71,24 @@ def _summary(found: dict[str, dict[str, Any]]) -> list[str]:
         if ratios := {name: each[f"ours_{key}"] / each[f"plain_{key}"] for name, each in both.items()}:
             worst = max(ratios, key=ratios.__getitem__)
             mean = statistics.geometric_mean(ratios.values())
-            parts.append(f"- The {what} is {mean:.2f}× the plain converter's, and at worst {ratios[worst]:.2f}× ({worst}).")
+            parts.append(
+                f"- The {what} is {mean:.2f}× the plain converter's, and at worst {ratios[worst]:.2f}× ({worst})."
+            )
     slower = [name for name, each in both.items() if each["ours_call"] > _SLOWER * each["plain_call"]]
     others = [f"{name} ({each['ours']})" for name, each in found.items() if each["ours"] != "right"]
     lists = {f"More than {_SLOWER}× slower": slower, "Not right": others}
-    return [parts[0], "\n".join(parts[1:]), *(f"{title}: {'; '.join(names)}." for title, names in lists.items() if names)]
+    return [
+        parts[0],
+        "\n".join(parts[1:]),
+        *(f"{title}: {'; '.join(names)}." for title, names in lists.items() if names),
+    ]
 
 
 _FIGURES = ("", "_seconds", "_bytes", "_call")
 _HEADER = ["model", "kind", "form", "trained"] + [
-    f"{way}: {what}" for way in ("plain", "tfrewrite") for what in ("outcome", "seconds to convert", "bytes", "seconds a call")
+    f"{way}: {what}"
+    for way in ("plain", "tfrewrite")
+    for what in ("outcome", "seconds to convert", "bytes", "seconds a call")
 ]
 
 

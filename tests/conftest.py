@@ -6,6 +6,7 @@ import types
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TFREWRITE_RAISE_BUGS", "1")
+os.environ["TFREWRITE_CACHE"] = "off"
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
 

@@ -11,7 +11,13 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{name}.md" for name in "api writing-rules callbacks data augmentation host cache quantization".split())],
+    [
+        "README.md",
+        *(
+            f"docs/{name}.md"
+            for name in "api writing-rules callbacks data augmentation host cache quantization".split()
+        ),
+    ],
 )
 def test_the_code_runs(page, tmp_path):
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.S | re.M)

@@ -8,6 +8,8 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import tensorflow as tf
+
 from tfrewrite import subjects, targets, validation
 from tfrewrite.driver.program import Options
 from tfrewrite.driver.session import Session
@@ -31,6 +33,7 @@ from tfrewrite.targets.tflite_int8.target import TFLiteInt8
 from tfrewrite.targets.tflite_micro.target import TFLiteMicro, TFLiteMicroInt8
 
 _SESSION = "_tfrewrite_session"
+_SPLIT_OPTIONS = "training strict verify rtol atol fallback cache rules disable".split()
 _TFLITE_OPTIONS = "verify rtol atol rules disable signatures batch_size recurrent allow_custom_ops".split()
 
 
@@ -91,7 +94,7 @@ def split(subject: Any, target: Any = "tpu", *, inputs: Any = None, **options: A
     `core(front(x))` is `subject(x)`. `front` is for `dataset.map`, and has no trainable weights. `core` shares the
     subject's variables, and is fixed for `target`. `inputs` and `options` are as for `fix`.
     """
-    unknown = sorted(set(options) - {*vars(Options()), "rules", "disable"})
+    unknown = sorted(set(options) - set(_SPLIT_OPTIONS))
     if unknown:
         raise Error(f"split has no option {', '.join(unknown)}.")
     rules, disable = options.pop("rules", ()), options.pop("disable", ())
@@ -116,7 +119,7 @@ def check(subject: Any, target: Any = "tpu", *, inputs: Any = None, tpu_generati
     With target="tpu", `tpu_generation` ("v5e", for one) also compiles for that chip with Google's TPU compiler, and
     reports memory and estimated time. That needs the `tpu-compiler` extra.
     """
-    subject, session = _begin(subject, targets.resolve(target, tpu_generation), Options())
+    subject, session = _begin(subject, targets.resolve(target, tpu_generation), _validated(Options(), inputs))
     if session.target.capabilities.runs_files:
         subject = module.narrowed(subject, None)
     with contextlib.suppress(UnsupportedError, MismatchError):
@@ -236,7 +239,8 @@ def session_of(fixed: Any) -> Session:
     return session
 
 
-def _validated(options: Options) -> Options:
+def _validated(options: Options, inputs: Any = None) -> Options:
+    given = inputs if isinstance(inputs, tuple | list) else [inputs]
     return dataclasses.replace(
         options,
         training=None if options.training is None else validation.flag("training", options.training),
@@ -244,6 +248,7 @@ def _validated(options: Options) -> Options:
         verify=validation.flag("verify", options.verify),
         rtol=validation.tolerance("rtol", options.rtol),
         atol=validation.tolerance("atol", options.atol),
+        has_examples=not all(x is None or isinstance(x, tf.TensorSpec) for x in given),
         fallback=validation.fallback(options.fallback),
     )
 
@@ -251,7 +256,7 @@ def _validated(options: Options) -> Options:
 def _fixed(
     subject: Any, target: Any, inputs: Any, options: Options, rules: Iterable[Any], disable: Iterable[str]
 ) -> Any:
-    subject, session = _begin(subject, targets.resolve(target), _validated(options), rules, disable)
+    subject, session = _begin(subject, targets.resolve(target), _validated(options, inputs), rules, disable)
     fixed = session.finish(subjects.fix(subject, inputs, session))
     vars(fixed)[_SESSION] = session
     return fixed

@@ -156,6 +156,11 @@ def _lmu():
 
 def _keras_hub(name):
     def build():
+        import keras
+
+        # keras-hub 0.32 imports two helpers from where Keras kept them until 3.16.
+        for helper in ("get_keras_mask", "set_keras_mask"):
+            vars(keras.src.backend).setdefault(helper, getattr(keras.src.backend.common.masking, helper))
         from keras_hub import models
 
         if name == "llama":
@@ -167,7 +172,9 @@ def _keras_hub(name):
             steps = dict(layerwise_patch_sizes=[7, 3], layerwise_strides=[4, 2], max_drop_path_rate=0.1)
             encoder = models.MiTBackbone(num_layers=2, hidden_dims=[16, 32], image_shape=(64, 64, 3), **sizes, **steps)
             return models.SegFormerBackbone(encoder, 32)
-        encoder = models.ResNetBackbone([16], [7], [16, 32, 64], [1] * 3, [1, 2, 2], "basic_block", image_shape=(64, 64, 3))
+        encoder = models.ResNetBackbone(
+            [16], [7], [16, 32, 64], [1] * 3, [1, 2, 2], "basic_block", image_shape=(64, 64, 3)
+        )
         if name == "deeplab":
             return models.DeepLabV3Backbone(encoder, "P4", 4, [2, 4], "P2", image_shape=(64, 64, 3))
         backbone = models.RetinaNetBackbone(encoder, 2, 5, True, image_shape=(64, 64, 3))
@@ -180,6 +187,7 @@ _IMAGE, _SMALL = [_floats(1, 96, 96, 3)], [_floats(1, 64, 64, 3)]
 _TEXT = ("input_ids", [None, None], tf.int32), ("attention_mask", [None, None], tf.int32)
 _WORDS = [_ids(5000, 1, 16), _ones(1, 16)]
 _PIXELS, _MELS = ("pixel_values", [1, 3, 224, 224], tf.float32), ("input_features", [1, 80, 3000], tf.float32)
+_DECODED = ("decoder_input_ids", [1, None], tf.int32)
 _CLASSIFYING = "TFAutoModelForSequenceClassification"
 _SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _PITCH = "saved_models/icassp_2022/nmp"
@@ -218,13 +226,14 @@ CASES = {
         _hub("TFWhisperModel", "openai/whisper-tiny", _MELS, part=lambda model: model.model.encoder),
         [_floats(1, 80, 3000)]),
     "openai/whisper-tiny": Case("speech", OBJECT, True, True,
-        _hub("TFWhisperForConditionalGeneration", "openai/whisper-tiny", _MELS, ("decoder_input_ids", [1, None], tf.int32)),
+        _hub("TFWhisperForConditionalGeneration", "openai/whisper-tiny", _MELS, _DECODED),
         [_floats(1, 80, 3000), _ids(5000, 1, 4)]),
     "facebook/wav2vec2-base-960h": Case("speech", OBJECT, True, True,
         _hub("TFWav2Vec2ForCTC", "facebook/wav2vec2-base-960h", ("input_values", [1, 8000], tf.float32)),
         [_floats(1, 8000)]),
     "basic-pitch": Case("audio", SAVED, True, True, lambda: _shipped("basic_pitch", _PITCH), [_floats(1, 43844, 1)]),
-    "kapre MFCC": Case("audio", OBJECT, False, False, _stacked((8000, 1), lambda: _kapre("mel")), [_floats(1, 8000, 1)]),
+    "kapre MFCC": Case("audio", OBJECT, False, False,
+        _stacked((8000, 1), lambda: _kapre("mel")), [_floats(1, 8000, 1)]),
     "kapre STFT and inverse": Case("audio", OBJECT, False, False,
         _stacked((4000, 1), lambda: _kapre("round trip")), [_floats(1, 4000, 1)]),
     "distilbert SST-2": Case("text", OBJECT, True, True, _hub(_CLASSIFYING, _SST2, *_TEXT), _WORDS),
@@ -244,7 +253,7 @@ CASES = {
     "mhcnuggets LSTM": Case("recurrent", H5, True, True, _mhcnuggets, [_floats(1, 15, 21)]),
     "keras-self-attention BiLSTM": Case("recurrent", OBJECT, False, True,
         _stacked((12,), _attention), [_ids(100, 1, 12, dtype="f")]),
-    "keras-lmu": Case("recurrent", OBJECT, False, True, _stacked((20, 2), _lmu), [_floats(1, 20, 2)]),
+    "keras-lmu": Case("recurrent", OBJECT, False, False, _stacked((20, 2), _lmu), [_floats(1, 20, 2)]),
     "ncps LTC": Case("recurrent", SAVED, False, True, _stacked((10, 2), lambda: _ncps("LTC"), 1), [_floats(1, 10, 2)]),
     "ncps CfC, stateful": Case("streaming", OBJECT, False, True,
         _stacked((1, 2), lambda: _ncps("CfC", stateful=True), 1), [_floats(1, 1, 2)]),

@@ -1,7 +1,8 @@
 """Edits a converted TFLite model."""
 
 import copy
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from tensorflow.lite.python import schema_py_generated as schema
@@ -13,9 +14,16 @@ FUSED_LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 _STATE_DTYPES = {schema.TensorType.FLOAT32: "<f4", schema.TensorType.INT8: "i1", schema.TensorType.INT16: "<i2"}
 
 
-def with_signature(content: bytes, key: str, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
-    """The model with a signature that gives these names to its inputs and outputs, in their order."""
+def with_signature(
+    content: bytes, key: str, inputs: Sequence[str], outputs: Sequence[str], renamed: Callable[[str], str] | None = None
+) -> bytes:
+    """The model with a signature that gives these names to its inputs and outputs, in their order.
+
+    `renamed` is for a model that was converted `UNPOLISHED`. It gives each tensor's new name.
+    """
     model = flatbuffer_utils.convert_bytearray_to_object(content)
+    if renamed is not None:
+        _polish(model, renamed, inputs)
     signature = schema.SignatureDefT()
     signature.signatureKey, signature.subgraphIndex = key, 0
     signature.inputs = _named(inputs, model.subgraphs[0].inputs)
@@ -68,6 +76,21 @@ def without_inner_names(content: bytes) -> bytes:
 
 def has_signatures(content: bytes) -> bool:
     return bool(schema.Model.GetRootAs(content, 0).SignatureDefsLength())
+
+
+def _polish(model: schema.ModelT, renamed: Callable[[str], str], inputs: Sequence[str]) -> None:
+    """Equal constants come to share a buffer, as in the converter's own last pass."""
+    firsts: dict[bytes, int] = {}
+    for tensor in (tensor for graph in model.subgraphs for tensor in graph.tensors or ()):
+        tensor.name = renamed((tensor.name or b"").decode())
+        if (data := model.buffers[tensor.buffer].data) is not None and not tensor.isVariable:
+            tensor.buffer = firsts.setdefault(hashlib.sha256(data).digest(), tensor.buffer)
+    used = {tensor.buffer for graph in model.subgraphs for tensor in graph.tensors or ()}
+    for index in set(range(len(model.buffers))) - used - {entry.buffer for entry in model.metadata or ()}:
+        model.buffers[index].data = None
+    main = model.subgraphs[0]
+    for name, index in zip(inputs, () if main.inputs is None else main.inputs):
+        main.tensors[index].name = name
 
 
 def _named(names: Sequence[str], tensors: Sequence[int] | None) -> list[schema.TensorMapT]:

@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 
 import tensorflow as tf
 
+from tfrewrite.driver import remembered, store
 from tfrewrite.driver.program import Options, Program
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.legality import Legality
 from tfrewrite.engine.origin import Origin
 from tfrewrite.engine.outcome import Change, Failure, Outcome, Rewrite
 from tfrewrite.engine.sandbox import Arrays, draws_random_numbers, on_cpu, why_not_runnable
+from tfrewrite.report import progress
 from tfrewrite.report.errors import NoGradient, gist
 from tfrewrite.report.log import log
 from tfrewrite.report.notes import Caution, Unverified
@@ -51,6 +53,7 @@ class Checker:
         self._target, self._legality, self._options = target, legality, options
         self._measured: dict[Rewrite, Measurement | None] = {}
         self._repeats = Repeats()
+        self._remembers = True
 
     def measurement(self, change: Change) -> Measurement | None:
         return self._measured.get(change.rewrite) if change.rewrite else None
@@ -61,11 +64,19 @@ class Checker:
         for change in outcome.changes:
             if change.rewrite is not None and change.rewrite not in self._measured:
                 unchecked.setdefault(change.rewrite, []).append(change)
+        keys = {rewrite: self._keys_of(program, rewrite) for rewrite in unchecked}
+        for rewrite, own in keys.items():
+            if (kept := remembered.measurement(own)) is not None:
+                self._measured[rewrite] = kept
+                del unchecked[rewrite]
         reaching = self._values_reaching(program, outcome, [changes[0] for changes in unchecked.values()])
         verdict = Verdict()
         for rewrite, changes in unchecked.items():
+            progress.stage(f"checking the rule {rewrite.rule.name}")
             try:
                 verdict.blamed += self._measure(rewrite, reaching.get(changes[0], []))
+                if (found := self._measured.get(rewrite)) is not None:
+                    remembered.keep_measurement(keys[rewrite], found)
             except Disagreement as disagreement:
                 verdict.blamed += (blamed := self._blame(disagreement))
                 verdict.banned += [_ban(change, "its check", disagreement) for change in changes if not blamed]
@@ -80,6 +91,13 @@ class Checker:
             obstacle = obstacle or "the original fails on seeded samples; pass examples as `inputs`"
             verdict.passed.notes.append(Unverified(f"{program.name} as a whole is unverified, because {obstacle}"))
             return verdict
+        progress.stage(f"checking {program.name} for {self._target.name}")
+        rules = [(change.definition.name, change.notes, self.measurement(change) is None) for change in outcome.changes]
+        flags = program.name, program.must_train, program.compares_state, values, trains, bool(outcome.problems)
+        graphs = [program.graph] if result is program.graph else [program.graph, result]
+        keys = remembered.keys_of(self._target, self._options, program, graphs, rules, flags) if self._remembers else ()
+        if (kept := remembered.passed(keys)) is not None:
+            return Verdict(passed=kept, measurement=Measurement(kept.error, pair.tolerance.rtol))
         try:
             if not values:
                 whole.check_runs(pair, chosen, self._target, verdict.passed, program.name)
@@ -92,6 +110,7 @@ class Checker:
         except TargetError as error:
             return Verdict(failure=error)
         log.debug("%s passed: %s", program.name, "; ".join(verdict.passed.checks))
+        remembered.keep_passed(keys, verdict.passed)
         verdict.measurement = Measurement(verdict.passed.error, pair.tolerance.rtol)
         return verdict
 
@@ -100,6 +119,7 @@ class Checker:
     ) -> Verdict:
         """`of_whole` for a result that leaves the ops at these places on the host."""
         checker = copy.copy(self)
+        checker._remembers = False
         checker._target = hosted.cutting(self._target, lambda graph: self._legality.rejected(graph, {}))
         for like_input in hosted.GUESSES:
             original = hosted.with_stand_ins(program.graph, places, like_input)
@@ -130,6 +150,14 @@ class Checker:
         except Disagreement as disagreement:
             return Verdict(failure=disagreement)
         return Verdict()
+
+    def _keys_of(self, program: Program, rewrite: Rewrite) -> remembered.Keys:
+        if store.folder() is None:
+            return ()
+        graphs, root = [rewrite.original, rewrite.graph], rewrite.isolated.site.root
+        details = rewrite.rule.name, rewrite.notes, rewrite.differentiated, root.origin.place
+        branches = [(branch.location, branch.description) for branch in rewrite.branches]
+        return remembered.keys_of(self._target, self._options, program, graphs, details, branches)
 
     def _measure(self, rewrite: Rewrite, real: Sequence[Arrays]) -> list[Blame]:
         """Raises `Disagreement`."""

@@ -20,6 +20,8 @@ class Options:
     atol: float | None = None
     fallback: str | None = None
     cache: str | None = None
+    #: Whether the user's `inputs` hold values, and not only shapes.
+    has_examples: bool = False
 
 
 @dataclass(eq=False)

@@ -26,7 +26,7 @@ from tfrewrite.engine.registry import Registry
 from tfrewrite.engine.replay import Replay
 from tfrewrite.engine.runtime import draws
 from tfrewrite.lift import eager
-from tfrewrite.report import warning
+from tfrewrite.report import progress, warning
 from tfrewrite.report.errors import Error
 from tfrewrite.report.findings import UNSUPPORTED, Finding, Report
 from tfrewrite.report.notes import Caution, Unverified
@@ -306,7 +306,7 @@ class Session:
 
         record, self._deferred, self._attempting = self._ledger, False, True
         try:
-            with quiet.silenced(), random_state_kept() as generators, _tf.outside_traces():
+            with progress.shown(), quiet.silenced(), random_state_kept() as generators, _tf.outside_traces():
                 if self.target.capabilities.is_host:
                     generators.seed()
                 yield until_one_stands()
@@ -330,6 +330,7 @@ class Session:
 
     def _checked_rewrites(self, program: Program) -> Outcome:
         while True:
+            progress.stage(f"rewriting {program.name}")
             with draws.introduced(for_a_file=self.target.capabilities.runs_files):
                 outcome = self._mender.mend(program.graph, training=self.trains(program))
             with self.registry.in_force():

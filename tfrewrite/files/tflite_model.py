@@ -19,10 +19,12 @@ from tfrewrite.engine.sandbox import Arrays, Result, Runner, Sandbox, draws_rand
 from tfrewrite.files import call_sequence, saved_model
 from tfrewrite.files.quantized import choice
 from tfrewrite.files.quantized.request import request_of
+from tfrewrite.report import progress
 from tfrewrite.report.errors import Error, MismatchError, UnsupportedError, gist
 from tfrewrite.report.findings import Report
 from tfrewrite.report.notes import Caution, Unverified
 from tfrewrite.targets.base import TargetError
+from tfrewrite.targets.tflite import log as tflite_log
 from tfrewrite.targets.tflite import recurrent, runtime, variables
 from tfrewrite.targets.tflite.target import TFLite
 from tfrewrite.targets.tflite_micro import runtime as micro_runtime
@@ -52,7 +54,7 @@ def convert(fixed: Any, session: Session, options: Mapping[str, Any]) -> Convert
     if isinstance(target, TFLiteMicro) and len(exports) > 1:
         raise Error(f"TFLite Micro runs one signature, and the model has {list(exports)}. Pick one with `signatures`.")
     request = request_of(target, options, exports)
-    with quiet.silenced():
+    with progress.shown(), quiet.silenced():
         try:
             content = _converted(fixed, session, {})
         except TargetError as refusal:
@@ -68,6 +70,7 @@ def convert(fixed: Any, session: Session, options: Mapping[str, Any]) -> Convert
             session.note(Caution(f"the app must register kernels for the custom ops {', '.join(custom)}"))
         error = arena = None
         if request is not None:
+            progress.stage("quantising")
             content, error = choice.quantized(content, functools.partial(_converted, fixed, session), session, request)
         if isinstance(target, TFLiteMicro):
             content = flatbuffer.without_inner_names(content)
@@ -119,6 +122,8 @@ def _converted(fixed: Any, session: Session, options: Mapping[str, Any]) -> byte
     if len(session.exports) > 1 or fuses or _keeps_state(session.exports):
         return target.convert_signatures(_signatures(fixed, session.exports), **options)
     ((key, export),) = session.exports.items()
+    if not options and (judged := target.converted(export.result)) is not None:
+        return flatbuffer.with_signature(judged, key, export.input_names, export.output_names, tflite_log.unlabelled)
     sandboxed = Sandbox(export.result).function(runtime.AsWritten(), names=export.input_names)
     content = target.convert_function(sandboxed.get_concrete_function(), **options)
     return flatbuffer.with_signature(content, key, export.input_names, export.output_names)

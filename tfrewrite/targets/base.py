@@ -69,6 +69,11 @@ class Target(abc.ABC):
         """What `runner` runs a function with, for the report."""
         return f"the runtime of {self.name}"
 
+    @property
+    def settings(self) -> str | None:
+        """All that its verdicts depend on, beside the installed packages. With None, none is kept on disk."""
+        return None
+
     @abc.abstractmethod
     def rejects(self, node: Node) -> Rejection | None:
         """Judges one node alone."""

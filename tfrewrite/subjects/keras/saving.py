@@ -59,7 +59,7 @@ def mark(
         in getattr(getattr(session.target, "spec", None), "supported_ops", ()),
         "disable": sorted(session.rules_to_avoid()),
         "inputs": None if call is None else described(call.filled(call.inputs)),
-        **dataclasses.asdict(session.options),
+        **{name: value for name, value in dataclasses.asdict(session.options).items() if name != "has_examples"},
     }
     for name in ("fallback", "cache"):
         if fix[name] is None:

@@ -22,6 +22,7 @@ from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.reading import CALLS, LOOPS
 from tfrewrite.engine.sandbox import Arrays, Runner, Sandbox, on_cpu
 from tfrewrite.engine.site import Isolated, Site
+from tfrewrite.report import progress
 from tfrewrite.report.errors import ForeignError, foreign_code, gist
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.targets.tflite import log as tflite_log
@@ -87,6 +88,12 @@ class TFLite(Target):
     @property
     def runtime(self) -> str:
         return "the TFLite interpreter"
+
+    @property
+    def settings(self) -> str | None:
+        spec = self.float_spec
+        ops = sorted(map(str, {*spec.supported_ops, *spec.experimental_select_user_tf_ops}))
+        return repr((type(self), self.judge, self.runtime, ops, self._custom_ops, self._recurrent))
 
     @property
     def float_spec(self) -> tf.lite.TargetSpec:
@@ -162,6 +169,10 @@ class TFLite(Target):
             self._converted[graph] = self._trial(graph, (), **UNPOLISHED)
         return self._converted[graph]
 
+    def converted(self, graph: Graph) -> bytes | None:
+        """What `convert` has given for it, if that was called."""
+        return self._converted.get(graph)
+
     def convert_function(self, concrete: Any, **options: Any) -> bytes:
         # Given a trackable object as well, the converter would drop Keras 3 weights without a word.
         return self._run_converter(lambda: tf.lite.TFLiteConverter.from_concrete_functions([concrete]), options)
@@ -201,6 +212,7 @@ class TFLite(Target):
         return known_fault(node)
 
     def _run_converter(self, make: Callable[[], Any], options: Mapping[str, Any]) -> bytes:
+        progress.stage("converting")
         with on_cpu(), quiet.captured_stderr() as log, no_functions_left_over():
             try:
                 with foreign_code():

@@ -74,6 +74,10 @@ class Tpu(Xla):
             return found
         return padding.rejections(graph, Constants(graph, pads_inputs=True), only_in_rewrites=True) | found
 
+    @property
+    def settings(self) -> str | None:
+        return super().settings if self._compiler is None else None
+
     def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
         notes = super().remarks(graph, samples, name) + batches.cautions(graph)
         if self._compiler is None:

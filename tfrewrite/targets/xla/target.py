@@ -40,6 +40,11 @@ class Xla(Target):
     def runtime(self) -> str:
         return "XLA on the CPU"
 
+    @property
+    def settings(self) -> str | None:
+        rounds = tf.config.experimental.tensor_float_32_execution_enabled()
+        return repr((type(self), self.judge, self.runtime, rounds, tf.config.optimizer.get_experimental_options()))
+
     def rejects(self, node: Node) -> Rejection | None:
         return self._missing_kernel(node) or known_fault(node)
 
