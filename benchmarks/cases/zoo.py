@@ -18,7 +18,7 @@ PACKAGES = """
     basic-pitch==0.4.0 deepbrain==0.1 deepcut==0.7.0.0 fer==22.5.1 filelock fsspec guesslang==2.2.1
     huggingface-hub==0.36.2 kapre==0.4.1 keras-hub==0.32.0 keras-lmu keras-self-attention==0.51.0
     keras-tcn==3.5.7 keras-unet-collection==0.1.13 lz4 mhcnuggets==2.4.1 mtcnn==1.0.0 ncps regex safetensors==0.5.3
-    spliceai==1.3.1 tf2-yolov4==0.1.0 tokenizers==0.22.2 transformers==4.57.6
+    spliceai==1.3.1 tf2-yolov4==0.1.0 tokenizers==0.21.1 transformers==4.49.0
 """.split()
 OBJECT, SAVED, KERAS, H5, FROZEN = "object", "SavedModel", ".keras", ".h5", ".pb"
 #: Makes an input from a random generator.

@@ -72,6 +72,22 @@ def test_a_wrong_rule_of_the_same_name_is_still_caught(checks):
         _report(subject, "tflite", rules=[rule(1.01)], **options)
 
 
+_SLOPES = [2]
+
+
+def _scaled(x):
+    return x * _SLOPES[0]
+
+
+def test_an_edit_of_a_function_that_the_user_has_translated_is_noticed(checks, monkeypatch):
+    subject = lambda x: tf.numpy_function(lambda x: _scaled(x), [x], tf.float32)
+    rules = [tfrewrite.translates(f"{__name__}._scaled")(lambda x: x * 2)]
+    assert _report(subject, rules=rules).verified
+    monkeypatch.setitem(globals(), "_SLOPES", [3])
+    with pytest.raises(tfrewrite.MismatchError):
+        _report(subject, rules=rules)
+
+
 def test_other_weights_are_checked_anew_for_a_converter(checks):
     weights = tf.Variable(normal(3, 2))
     for _ in range(2):

@@ -49,11 +49,12 @@ class Verdict:
 
 
 class Checker:
-    def __init__(self, target: Target, legality: Legality, options: Options) -> None:
+    def __init__(self, target: Target, legality: Legality, options: Options, *, remembers: bool) -> None:
+        """`remembers` is whether checks that have passed are kept on disk."""
         self._target, self._legality, self._options = target, legality, options
         self._measured: dict[Rewrite, Measurement | None] = {}
         self._repeats = Repeats()
-        self._remembers = True
+        self._remembers = remembers and store.folder() is not None
 
     def measurement(self, change: Change) -> Measurement | None:
         return self._measured.get(change.rewrite) if change.rewrite else None
@@ -152,7 +153,7 @@ class Checker:
         return Verdict()
 
     def _keys_of(self, program: Program, rewrite: Rewrite) -> remembered.Keys:
-        if store.folder() is None:
+        if not self._remembers:
             return ()
         graphs, root = [rewrite.original, rewrite.graph], rewrite.isolated.site.root
         details = rewrite.rule.name, rewrite.notes, rewrite.differentiated, root.origin.place

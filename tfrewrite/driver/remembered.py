@@ -29,7 +29,7 @@ Keys = Sequence[str]
 
 def keys_of(target: Target, options: Options, program: Program, graphs: Sequence[Graph], *more: Any) -> Keys:
     """None at all where no verdict may be kept. `more` is whatever else the check depends on."""
-    if store.folder() is None or (settings := target.settings) is None:
+    if (settings := target.settings) is None:
         return ()
     # A converter folds weights into the file, and can get some values wrong. A compiler never sees them.
     content = fingerprint.of_graphs(graphs, with_weights=target.capabilities.runs_files)

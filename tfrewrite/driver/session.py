@@ -50,7 +50,7 @@ class Session:
         self._ledger = Ledger(target, options)
         self._legality = Legality(target)
         self._mender = Mender(self._legality, registry)
-        self._checker = Checker(target, self._legality, options)
+        self._checker = Checker(target, self._legality, options, remembers=registry.is_known_by_its_graphs)
         self._attempting = self._discarded = self._deferred = False
         self._exports: Mapping[str, Export] = {}
         #: The places of the ops that stay on the host.

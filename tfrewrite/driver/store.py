@@ -62,8 +62,7 @@ def write(key: str, value: Any) -> None:
 
 
 def _path(key: str) -> Path:
-    root = folder()
-    assert root is not None
+    root = folder() or Path(os.devnull)
     return root / "verdicts" / f"{digest([_FORMAT_VERSION, _machine(), *map(os.environ.get, _FLAGS), key])}.json"
 
 

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, TypeVar
 
-from tfrewrite.engine.rule import Definition
+from tfrewrite.engine.rule import Definition, Translation
 from tfrewrite.report.errors import Error
 
 GROUP = "tfrewrite.rules"
@@ -113,6 +113,12 @@ class Registry:
 
     def all(self, kind: type[Kind]) -> list[Kind]:
         return [definition for tier in self.tiers for definition in tier if isinstance(definition, kind)]
+
+    @property
+    def is_known_by_its_graphs(self) -> bool:
+        """False where someone's own code, which may have been edited, stands on the original's side of a check."""
+        foreign = (d for tier in self.tiers for d in tier if not str(d.function.__module__).startswith(f"{BUILTIN}."))
+        return not any(isinstance(d, Translation) or getattr(d, "canonical", None) for d in foreign)
 
     @contextlib.contextmanager
     def in_force(self) -> Iterator[None]:

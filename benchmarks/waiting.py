@@ -1,0 +1,70 @@
+"""Waiting for a small fix
+
+Each stage runs once in a new process, after its imports. The classifier has two dense layers and scikit-learn's AUC
+as a metric, and is fixed for `xla`. The aims are 3× its first compiled step without that metric when nothing has been
+checked before, and 1.5× when all has. Most of the first is XLA's compiler, once for each size of batch that the
+checks try.
+"""
+
+import multiprocessing
+import os
+import re
+import tempfile
+import time
+import warnings
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from sklearn.metrics import roc_auc_score
+
+import tfrewrite
+from benchmarks._page import table
+from benchmarks._timing import duration
+
+_STEP, _COLD, _WARM = "the first compiled step, without the metric", "`fix`, the first time", "`fix`, again"
+_LOAD, _RELOAD = "loading it from `.keras`", "loading it again"
+_CHAINS = {"20 `asinh` in a chain, for `tflite`": 20, "200 of them": 200}
+
+
+@keras.saving.register_keras_serializable("benchmarks")
+def auc(labels: tf.Tensor, scores: tf.Tensor) -> tf.Tensor:
+    return tf.py_function(roc_auc_score, (labels, scores), tf.float32)
+
+
+def measure(pattern: str) -> str:
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for stages in ([_STEP, _COLD, _WARM, _LOAD, _RELOAD], list(_CHAINS)):
+            times = {}
+            for stage in stages if re.search(pattern, stages[0]) else ():
+                with multiprocessing.get_context("spawn").Pool(1) as pool:
+                    times[stage] = pool.apply(_seconds, (stage, folder))
+            rows += [[stage, duration(took), f"{took / times[stages[0]]:.1f}×"] for stage, took in times.items()]
+    return table(["stage", "time", "against the first of its kind"], rows)
+
+
+def _seconds(stage: str, folder: str) -> float:
+    warnings.simplefilter("ignore")
+    os.environ["TFREWRITE_CACHE"] = "off" if stage in _CHAINS else folder
+    x, path = np.random.default_rng(0).normal(size=(32, 20)).astype("float32"), f"{folder}/model.keras"
+    model = keras.Sequential([keras.Input((20,)), keras.layers.Dense(32, "relu"), keras.layers.Dense(1, "sigmoid")])
+    model.compile("adam", "binary_crossentropy", metrics=[] if stage == _STEP else [auc], jit_compile=stage == _STEP)
+
+    def chain(x: Any) -> Any:
+        for _ in range(_CHAINS[stage]):
+            x = tf.asinh(x)
+        return x
+
+    start = time.perf_counter()
+    if stage == _STEP:
+        model.train_on_batch(x, np.float32(x[:, :1] > 0))
+    elif stage in _CHAINS:
+        tfrewrite.fix(chain, "tflite", inputs=x)
+    else:
+        model = keras.saving.load_model(path) if stage in (_LOAD, _RELOAD) else tfrewrite.fix(model, "xla")
+    took = time.perf_counter() - start
+    if stage == _COLD:
+        model.save(path)
+    return took
