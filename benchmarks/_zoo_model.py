@@ -38,7 +38,7 @@ class _Subject:
             self.run = lambda x: function(**dict(zip(function.structured_input_signature[1], x)))
             self.converter = lambda: converters.from_saved_model(str(self.given))
         elif case.form == zoo.FROZEN:
-            self._frozen()
+            self._frozen(case.ends)
         elif isinstance(self.given, tf.types.experimental.PolymorphicFunction):
             self.run = lambda x: self.given(*x)
             self.converter = lambda: converters.from_concrete_functions([self.given.get_concrete_function()])
@@ -48,17 +48,16 @@ class _Subject:
             self.run = lambda x: model(x if len(x) > 1 else x[0], training=False)
             self.converter = lambda: converters.from_keras_model(load() if isinstance(self.given, Path) else model)
 
-    def _frozen(self) -> None:
+    def _frozen(self, ends: Sequence[Sequence[str]]) -> None:
         definition = tf.compat.v1.GraphDef.FromString(self.given.read_bytes())
         whole = tf.compat.v1.wrap_function(lambda: tf.graph_util.import_graph_def(definition, name=""), [])
         ops = whole.graph.get_operations()
-        inputs = [op for op in ops if op.type == "Placeholder"]
-        ends = [op for op in ops if op.outputs and op.inputs and not any(y.consumers() for y in op.outputs)]
-        ends = [op for op in ends if "/cond/" not in op.name]  # TensorFlow 1's conditionals leave loose ends.
-        function = whole.prune([op.outputs[0] for op in inputs], [op.outputs[0] for op in ends])
+        inputs = [op for op in ops if op.name in ends[0]] if ends else [op for op in ops if op.type == "Placeholder"]
+        outputs = [op for op in ops if op.name in ends[1]] if ends else ops[-1:]
+        function = whole.prune([op.outputs[0] for op in inputs], [op.outputs[0] for op in outputs])
         shapes = {op.name: list(x.shape) for op, x in zip(inputs, self.example)}
         self.run = lambda x: function(*x)
-        names = [op.name for op in inputs], [op.name for op in ends]
+        names = [op.name for op in inputs], [op.name for op in outputs]
         self.converter = lambda: tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(str(self.given), *names, shapes)
 
 

@@ -35,6 +35,8 @@ class Case:
     #: Gives the model, or the path of a file that its package ships.
     build: Callable[[], Any]
     inputs: list[Draw]
+    #: For the plain converter, the names of a frozen graph's inputs and outputs, where they aren't its first and last.
+    ends: tuple = ()
 
 
 def _floats(*shape):
@@ -177,7 +179,7 @@ def _keras_hub(name):
             encoder = models.MiTBackbone(num_layers=2, hidden_dims=[16, 32], image_shape=(64, 64, 3), **sizes, **steps)
             return models.SegFormerBackbone(encoder, 32)
         encoder = models.ResNetBackbone(
-            [16], [7], [16, 32, 64], [1] * 3, [1, 2, 2], "basic_block", image_shape=(64, 64, 3)
+            [64], [7], [64, 64, 64], [1] * 3, [1, 2, 2], "basic_block", image_shape=(64, 64, 3)
         )
         if name == "deeplab":
             return models.DeepLabV3Backbone(encoder, "P4", 4, [2, 4], "P2", image_shape=(64, 64, 3))
@@ -218,7 +220,7 @@ CASES = {
     "tf2-yolov4, with suppression": Case("detector", OBJECT, False, True, _yolo, _SMALL),
     "keras-hub RetinaNet": Case("detector", OBJECT, False, False, _keras_hub("retinanet"), _SMALL),
     "deepbrain": Case("segmenter", FROZEN, True, True, lambda: _shipped("deepbrain", "models/graph.pb"),
-        [_floats(1, 128, 128, 128, 1)]),
+        [_floats(1, 128, 128, 128, 1)], (["img"], ["pred"])),
     "keras-unet-collection U-Net": Case("segmenter", H5, False, True, _unet("unet_2d", [8, 16, 32], 3), _SMALL),
     "keras-unet-collection attention U-Net": Case("segmenter", SAVED, False, True,
         _unet("att_unet_2d", [8, 16, 32], 3, batch_norm=True, unpool="nearest"), _SMALL),

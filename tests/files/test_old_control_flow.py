@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 from helpers import assert_close, interpret, normal
 
 import tfrewrite
@@ -45,3 +46,17 @@ def test_loops_and_conditionals_convert(form, tmp_path):
     content = bytes(tfrewrite.to_tflite(path, samples[0]))
     for sample, want in zip(samples, expected):
         assert_close(interpret(content, sample), want, atol=1e-5)
+
+
+def test_a_graph_that_was_trained_on_a_feedable_iterator_takes_the_batch(tmp_path):
+    old = tf.compat.v1
+    with tf.Graph().as_default() as graph:
+        iterator = old.data.Iterator.from_string_handle(old.placeholder(tf.string, []), (tf.float32, tf.int32))
+        images, labels = iterator.get_next()
+        old.placeholder_with_default(labels, [None], name="labels")
+        tf.cosh(old.placeholder_with_default(images, [None, 3], name="images"), name="scores")
+    (tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    runner = Interpreter(model_content=bytes(tfrewrite.to_tflite(tmp_path / "graph.pb"))).get_signature_runner()
+    x = np.float32([[-1, 0, 2]])
+    assert list(runner(images=x)) == ["scores"]
+    np.testing.assert_allclose(runner(images=x)["scores"], np.cosh(x), 1e-5)

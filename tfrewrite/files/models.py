@@ -133,9 +133,9 @@ def _frozen_graph(path: Path) -> tf.Module:
         with foreign_code():
             whole = tf.compat.v1.wrap_function(lambda: tf.graph_util.import_graph_def(definition, name=""), [])
             ops = whole.graph.get_operations()
-            inputs = {op.name: op.outputs[0] for op in ops if op.type == "Placeholder"}
+            inputs = {op.name: op.outputs[0] for op in ops if _is_input(op)}
             unread = [op for op in ops if op.outputs and not any(y.consumers() for y in op.outputs)]
-            ends = [op for op in unread if op.type not in _NOT_OUTPUTS]
+            ends = [op for op in unread if op.type not in _NOT_OUTPUTS and not _stands_for_a_batch(op)]
             outputs = {op.name: op.outputs[0] for op in old_control_flow.results_among(ends, whole.graph)}
             pruned = old_control_flow.modernized(whole.prune(list(inputs.values()), outputs))
             specs = [tf.TensorSpec(x.shape, x.dtype, name) for name, x in inputs.items()]
@@ -146,6 +146,19 @@ def _frozen_graph(path: Path) -> tf.Module:
     except ForeignError as failed:
         raise Error(f"{path}: the graph can't be imported: {gist(failed.error)}") from failed.error
     return module
+
+
+def _is_input(op: tf.Operation) -> bool:
+    """A graph that was trained on a feedable iterator takes its batches where that gave them."""
+    users = {user.type for output in op.outputs for user in output.consumers()}
+    if op.type == "Placeholder":
+        is_handle = users and all(user.startswith("IteratorFromStringHandle") for user in users)
+        return not (is_handle and any(map(_stands_for_a_batch, op.graph.get_operations())))
+    return bool(users) and _stands_for_a_batch(op)
+
+
+def _stands_for_a_batch(op: tf.Operation) -> bool:
+    return op.type == "PlaceholderWithDefault" and op.inputs[0].op.type == "IteratorGetNext"
 
 
 def _from_code(path: Path, name: str) -> Any:
