@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +15,7 @@ from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Rewrite
 from tfrewrite.engine.reading import trace
 from tfrewrite.engine.runtime import draws
-from tfrewrite.engine.sandbox import Arrays, Harmless, Result, draws_random_numbers, why_not_runnable
+from tfrewrite.engine.sandbox import Arrays, Harmless, Result, Runner, Sandbox, draws_random_numbers, why_not_runnable
 from tfrewrite.report.notes import Caution, located
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.verify import bounded, coverage, samples, variations, wider
@@ -55,6 +57,7 @@ def check(
         return None
     if rewrite.rule.canonical is not None:
         original, new = (_canonical(graph, rewrite.rule.canonical) for graph in (original, new))
+        target = _without_canonical(target, new, rewrite.graph, rewrite.rule.canonical)
     pair = Pair(original, new, Tolerance.of([original, new], rtol, atol, target.pixel_levels(original)))
     chosen = pair.valid(real) or pair.seeded_samples()
     if not chosen:
@@ -193,6 +196,31 @@ def _close(a: np.ndarray, b: np.ndarray) -> bool:
     if a.dtype == object:
         return bool(np.array_equal(a, b))
     return bool(np.allclose(a.astype(np.complex128), b.astype(np.complex128), rtol=1e-3, atol=0, equal_nan=True))
+
+
+def _without_canonical(target: Target, compared: Graph, own: Graph, canonical: Callable[..., object]) -> Target:
+    """The target runs only the rewrite. The ops of its canonical form, which it may lack, run on the CPU."""
+    specs = [tf.TensorSpec(y.shape, y.dtype) for y in own.outputs]
+    finish = functools.cache(lambda: Sandbox(trace(lambda *outputs: canonical(*outputs), specs)).runner())
+
+    def runner(of: Callable[[Graph], Runner | None], graph: Graph) -> Runner | None:
+        run = of(own if graph is compared else graph)
+        if run is None or graph is not compared:
+            return run
+
+        def finished(sample: Arrays) -> Result:
+            result = run(sample)
+            if not all(spec.shape.is_compatible_with(y.shape) for spec, y in zip(specs, result.outputs)):
+                raise TargetError(f"it gives the shapes {[y.shape for y in result.outputs]}")
+            return Result(finish()(result.outputs).outputs, result.state)
+
+        return finished
+
+    other = copy.copy(target)
+    vars(other).update(
+        {name: functools.partial(runner, getattr(target, name)) for name in ("runner", "guarded_runner")}
+    )
+    return other
 
 
 def _canonical(graph: Graph, canonical: Callable[..., object]) -> Graph:
