@@ -54,9 +54,11 @@ class _Subject:
         ops = whole.graph.get_operations()
         inputs = [op for op in ops if op.name in ends[0]] if ends else [op for op in ops if op.type == "Placeholder"]
         outputs = [op for op in ops if op.name in ends[1]] if ends else ops[-1:]
-        function = whole.prune([op.outputs[0] for op in inputs], [op.outputs[0] for op in outputs])
         shapes = {op.name: list(x.shape) for op, x in zip(inputs, self.example)}
-        self.run = lambda x: function(*x)
+        with tf.Graph().as_default() as graph:
+            tf.graph_util.import_graph_def(definition, name="")
+        session, fetched = tf.compat.v1.Session(graph=graph), [f"{op.name}:0" for op in outputs]
+        self.run = lambda x: session.run(fetched, {f"{op.name}:0": y.numpy() for op, y in zip(inputs, x)})
         names = [op.name for op in inputs], [op.name for op in outputs]
         self.converter = lambda: tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(str(self.given), *names, shapes)
 

@@ -183,7 +183,7 @@ def _keras_hub(name):
         )
         if name == "deeplab":
             return models.DeepLabV3Backbone(encoder, "P4", 4, [2, 4], "P2", image_shape=(64, 64, 3))
-        backbone = models.RetinaNetBackbone(encoder, 2, 5, True, image_shape=(64, 64, 3))
+        backbone = models.RetinaNetBackbone(encoder, 2, 4, True, image_shape=(64, 64, 3))
         return models.RetinaNetObjectDetector(backbone, 3)
 
     return build
@@ -220,7 +220,7 @@ CASES = {
     "tf2-yolov4, with suppression": Case("detector", OBJECT, False, True, _yolo, _SMALL),
     "keras-hub RetinaNet": Case("detector", OBJECT, False, False, _keras_hub("retinanet"), _SMALL),
     "deepbrain": Case("segmenter", FROZEN, True, True, lambda: _shipped("deepbrain", "models/graph.pb"),
-        [_floats(1, 128, 128, 128, 1)], (["img"], ["pred"])),
+        [_floats(1, 128, 128, 128, 1)], (["img"], ["prob"])),
     "keras-unet-collection U-Net": Case("segmenter", H5, False, True, _unet("unet_2d", [8, 16, 32], 3), _SMALL),
     "keras-unet-collection attention U-Net": Case("segmenter", SAVED, False, True,
         _unet("att_unet_2d", [8, 16, 32], 3, batch_norm=True, unpool="nearest"), _SMALL),

@@ -84,6 +84,16 @@ def test_several_inputs_and_outputs_keep_their_names():
     assert got["best"] == want["best"]
 
 
+def test_a_model_that_was_trained_with_its_scales_takes_a_table_too():
+    fake, weights = tf.quantization.fake_quant_with_min_max_args, tf.Variable(normal(8, 4) / 4)
+    function = lambda x: tf.cosh(fake(fake(x, -4, 4) @ fake(weights, -1, 1, narrow_range=True), -3, 3))
+    assert noise(answers(in_integers(function), X), function(X)) < 0.05
+
+
+def test_an_input_that_is_returned_as_it_is():
+    assert noise(answers(in_integers(lambda x: x), X[:80]), X[:80]) < 0.02
+
+
 def test_float_word_ids_become_int32_and_the_user_is_told():
     model, words = small_devices.CASES["bag_of_words"]()
     with pytest.warns(tfrewrite.RewriteWarning, match="takes it as int32"):

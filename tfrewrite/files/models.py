@@ -15,7 +15,7 @@ import tensorflow as tf
 from google.protobuf import message, text_format
 
 from tfrewrite import _tf
-from tfrewrite.files import keras_files, old_control_flow, paths, saved_model_folder
+from tfrewrite.files import keras_files, old_control_flow, old_iterators, paths, saved_model_folder
 from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
 
 _CODE = re.compile(r"(?P<file>.+\.py)(:(?P<name>[^:/\\]*))?", re.IGNORECASE | re.DOTALL)
@@ -131,11 +131,12 @@ def _frozen_graph(path: Path) -> tf.Module:
         raise Error(f"{path}: the graph has variables but not their values. Give the SavedModel, or freeze it first.")
     try:
         with foreign_code():
-            whole = tf.compat.v1.wrap_function(lambda: tf.graph_util.import_graph_def(definition, name=""), [])
+            kept = old_iterators.without_iterators(definition)
+            whole = tf.compat.v1.wrap_function(lambda: tf.graph_util.import_graph_def(kept, name=""), [])
             ops = whole.graph.get_operations()
-            inputs = {op.name: op.outputs[0] for op in ops if _is_input(op)}
+            inputs = {op.name: op.outputs[0] for op in ops if op.type == "Placeholder"}
             unread = [op for op in ops if op.outputs and not any(y.consumers() for y in op.outputs)]
-            ends = [op for op in unread if op.type not in _NOT_OUTPUTS and not _stands_for_a_batch(op)]
+            ends = [op for op in unread if op.type not in _NOT_OUTPUTS]
             outputs = {op.name: op.outputs[0] for op in old_control_flow.results_among(ends, whole.graph)}
             pruned = old_control_flow.modernized(whole.prune(list(inputs.values()), outputs))
             specs = [tf.TensorSpec(x.shape, x.dtype, name) for name, x in inputs.items()]
@@ -146,19 +147,6 @@ def _frozen_graph(path: Path) -> tf.Module:
     except ForeignError as failed:
         raise Error(f"{path}: the graph can't be imported: {gist(failed.error)}") from failed.error
     return module
-
-
-def _is_input(op: tf.Operation) -> bool:
-    """A graph that was trained on a feedable iterator takes its batches where that gave them."""
-    users = {user.type for output in op.outputs for user in output.consumers()}
-    if op.type == "Placeholder":
-        is_handle = users and all(user.startswith("IteratorFromStringHandle") for user in users)
-        return not (is_handle and any(map(_stands_for_a_batch, op.graph.get_operations())))
-    return bool(users) and _stands_for_a_batch(op)
-
-
-def _stands_for_a_batch(op: tf.Operation) -> bool:
-    return op.type == "PlaceholderWithDefault" and op.inputs[0].op.type == "IteratorGetNext"
 
 
 def _from_code(path: Path, name: str) -> Any:

@@ -136,8 +136,11 @@ class _Search:
 
 
 def _float_ops(content: bytes, *, at_the_edges: bool) -> collections.Counter[str]:
-    ops = (op for model in tflite_model.read_all(content) for op in model.ops if op.has_floats)
-    return collections.Counter(op.name for op in ops if at_the_edges or op.name not in ("QUANTIZE", "DEQUANTIZE"))
+    models = tflite_model.read_all(content)
+    found = [op.name for model in models for op in model.ops if op.has_floats]
+    if at_the_edges and any(x.is_float for model in models for x in (*model.inputs, *model.outputs)):
+        found.append("an input or an output")
+    return collections.Counter(name for name in found if at_the_edges or name not in ("QUANTIZE", "DEQUANTIZE"))
 
 
 def _of_floats(trial: _Trial, request: Request) -> Sequence[str]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tfrewrite._tf.tflite_model import Model, Op, Tensor, options
+from tfrewrite.targets.tflite import process
 from tfrewrite.targets.tflite_int8 import kinds, tables
 
 #: A transform becomes a matrix of about this many rows squared.
@@ -22,7 +23,7 @@ _ACTIVATIONS = {1: "RELU", 2: "RELU_N1_TO_1", 3: "RELU6"}
 def basic_ops(model: Model) -> list[Op]:
     """What can't be spelled otherwise stays as it is."""
     expansion = _Expansion()
-    for op in tables.tabulated(_without_copies(model.ops), model.outputs):
+    for op in tables.tabulated(_without_copies(_with_plain_weights(model.ops)), model.outputs):
         expansion.add(op)
     return tables.tabulated(expansion.ops, model.outputs)
 
@@ -31,6 +32,20 @@ def in_float(ops: Sequence[Op]) -> list[Op]:
     """With each table's own ops in its place, so that the interpreter can run them."""
     steps = (step for op in ops for step in (op.options if op.name == kinds.TABLE else [op]))
     return list({step.outputs[0]: step for step in steps}.values())
+
+
+def _with_plain_weights(ops: Sequence[Op]) -> list[Op]:
+    """In a model that was trained with its scales, the weights pass through ops that round them. This runs those."""
+    known: dict[Tensor, Tensor] = {}
+    kept = []
+    for op in ops:
+        op = dataclasses.replace(op, inputs=[known.get(x, x) for x in op.inputs])
+        if op.name in ("QUANTIZE", "DEQUANTIZE", "FAKE_QUANT") and not op.variable_inputs:
+            (y,), (value,) = op.outputs, process.run(Model.of([], op.outputs, [op]).content, [])
+            known[y] = Tensor.of(y.name, value, y.quantization)
+        else:
+            kept.append(op)
+    return kept
 
 
 def _without_copies(ops: Sequence[Op]) -> list[Op]:
