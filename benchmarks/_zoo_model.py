@@ -139,5 +139,5 @@ def main() -> None:
         for way, content in reversed(files.items()):
             verdict, call = _judged(content, samples, answers)
             calls.update({way: call} if call else {})
-            tell(**{way: verdict})
+            tell(**{way: "runs, at random" if case.random and verdict == "wrong" else verdict})
         tell(**{f"{way}_call": seconds for way, seconds in zip(calls, least_times(*calls.values(), seconds=1.5))})

@@ -69,7 +69,11 @@ def blurred(x):
     return [tf.image.rgb_to_hsv(tf.nn.avg_pool2d(x, 3, 1, "SAME"))]
 
 
-@pytest.mark.parametrize("function", [pooled, blurred])
+def patches(x):
+    return [tf.image.extract_patches(x, [1, 2, 2, 1], [1, 2, 2, 1], [1] * 4, "VALID")]
+
+
+@pytest.mark.parametrize("function", [pooled, blurred, patches])
 def test_a_pooled_empty_batch_is_noted_or_keeps_its_shape(function):
     run, report = fixed(function, "tflite", IMAGES)
     assert any("an empty batch" in note for note in report.notes) or run(IMAGES[:0])[0].shape == IMAGES[:0].shape
@@ -81,6 +85,11 @@ def least(x):
     return np.float32(out.sum())
 
 
+def beside_a_quartile(x):
+    np.percentile(x, 25)
+    return np.float32(x.sum())
+
+
 def counted(k):
     count = 1
     for value in k:
@@ -90,7 +99,11 @@ def counted(k):
 
 @pytest.mark.parametrize(
     ("body", "example", "trial", "error"),
-    [(least, FLOATS, FLOATS[:0], ValueError), (counted, np.int16([1, 2]), np.int16([250] * 4), OverflowError)],
+    [
+        (least, FLOATS, FLOATS[:0], ValueError),
+        (beside_a_quartile, FLOATS, FLOATS[:0], IndexError),
+        (counted, np.int16([1, 2]), np.int16([250] * 4), OverflowError),
+    ],
 )
 def test_floats_are_nan_where_the_callback_raises(body, example, trial, error):
     with pytest.raises(error):

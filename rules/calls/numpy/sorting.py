@@ -103,7 +103,9 @@ _ROUNDINGS: dict[str, Function] = {
 }
 
 
-def _quantile(a: Any, q: Any, axis: Any, method: str, keepdims: bool, scale: int, skip_nan: bool) -> Any:
+def _quantile(
+    a: Any, q: Any, axis: Any, method: str, keepdims: bool, scale: int, skip_nan: bool, needs_values: bool = False
+) -> Any:
     only(method, "method", *_ROUNDINGS)
     a, levels = asarray(a), plain(asarray(q, tf.float64)) / scale
     if method in ("linear", "midpoint"):
@@ -112,6 +114,8 @@ def _quantile(a: Any, q: Any, axis: Any, method: str, keepdims: bool, scale: int
     def core(x: tf.Tensor, keep: Any) -> tf.Tensor:
         numbers = without_nan(x, keep)
         length = count(x, numbers)[..., None]
+        if needs_values and (keep is not None or not x.shape[-1]):
+            raises(tf.reduce_any(length == 0), IndexError, "index -1 is out of bounds for axis 0 with size 0")
         place = _ROUNDINGS[method](tf.cast(length - 1, tf.float64) * flat(levels))
         ranked, below = pick(x, sort_order(x, numbers)), tf.cast(tf.floor(place), tf.int32)
         result, high = (pick(ranked, clamped(i, length)) for i in (below, below + 1))
@@ -127,7 +131,7 @@ def _quantile(a: Any, q: Any, axis: Any, method: str, keepdims: bool, scale: int
 
 def _quantiles(scale: int, skip_nan: bool) -> Function:
     return lambda a, q, axis=None, *, method="linear", keepdims=False: _quantile(
-        a, q, axis, method, keepdims, scale, skip_nan
+        a, q, axis, method, keepdims, scale, skip_nan, needs_values=not skip_nan
     )
 
 
