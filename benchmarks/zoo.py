@@ -4,6 +4,9 @@ Models that others wrote, from PyPI and Hugging Face, are converted by `TFLiteCo
 both with their defaults. The list in `benchmarks/cases/zoo.py` was fixed before the first run. A file is *right* if
 three calls in a row, two on inputs that `to_tflite` never saw, agree with the original to 1e-3. Calls are timed on
 one thread.
+
+Three are not right. The untrained YOLOv4 has tied scores, among which suppression picks other boxes. guesslang splits
+strings, which TFLite can't. deepbrain's graph has dropout on by default, so no two of its runs agree.
 """
 
 import json
