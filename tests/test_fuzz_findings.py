@@ -69,11 +69,15 @@ def blurred(x):
     return [tf.image.rgb_to_hsv(tf.nn.avg_pool2d(x, 3, 1, "SAME"))]
 
 
+def product_beside_a_hue(x):
+    return [tf.image.adjust_hue(x, 0.1), tf.matmul(x[:, 0, 0], x[:, 1, 1], transpose_a=True)]
+
+
 def patches(x):
     return [tf.image.extract_patches(x, [1, 2, 2, 1], [1, 2, 2, 1], [1] * 4, "VALID")]
 
 
-@pytest.mark.parametrize("function", [pooled, blurred, patches])
+@pytest.mark.parametrize("function", [pooled, blurred, patches, product_beside_a_hue])
 def test_a_pooled_empty_batch_is_noted_or_keeps_its_shape(function):
     run, report = fixed(function, "tflite", IMAGES)
     assert any("an empty batch" in note for note in report.notes) or run(IMAGES[:0])[0].shape == IMAGES[:0].shape
@@ -124,3 +128,8 @@ def test_a_file_names_the_function_that_it_has_fixed():
 def test_the_early_overflow_of_exp_is_noted():
     converted = tfrewrite.to_tflite(lambda x: tf.exp(x), FLOATS)
     assert any("exp overflows from 88.4" in note for note in tfrewrite.explain(converted).notes)
+
+
+def test_the_order_of_the_two_zeros_is_noted():
+    _, report = fixed(lambda x: [tf.math.top_k(x, 2).indices], "xla", FLOATS)
+    assert any("ranks 0 above -0" in note for note in report.notes)

@@ -21,6 +21,7 @@ _TELLING_NOTES = {
     rounding.BEYOND_FLOAT32: r"float64 (is computed )?as float32",
     rounding.KEY_ORDER: r"order of a dict's keys",
     rounding.LARGEST_EXP: r"exp overflows from 88",
+    rounding.RANKED_ZEROS: r"ranks 0 above -0",
     rounding.HALF: r"float16 .* computed as float32",
 }
 
@@ -104,7 +105,7 @@ class Oracle:
             if event in events and self.noted(pattern):
                 return TOLD, f"a note that matches {pattern}"
         for name in _kinds_of_input(arguments):
-            if self.noted(f"differs on [^:]*{name}"):
+            if self.noted(f"differs? on [^:]*{name}"):
                 return TOLD, f"a note says that it differs on {name}"
         if any(np.shape(x)[:1] == (0,) for x in arguments) and self.noted("on an empty share it gives 0"):
             return TOLD, "a note says that a score of an empty share is 0"

@@ -12,7 +12,7 @@ from collections.abc import ValuesView
 import numpy as np
 import tensorflow as tf
 
-NAN, SINGULAR, UNDEFINED, BIG_INTEGER, SQUEEZED, BEYOND_FLOAT32, HALF, KEY_ORDER, LARGEST_EXP = range(9)
+NAN, SINGULAR, UNDEFINED, BIG_INTEGER, SQUEEZED, BEYOND_FLOAT32, HALF, KEY_ORDER, LARGEST_EXP, RANKED_ZEROS = range(10)
 
 #: Exact where the result is on the grid, and otherwise dependent on precision, order and fused multiply-adds.
 _ARITHMETIC = set(
@@ -118,6 +118,8 @@ class Rounding:
         first, made = operands[0], _numbers(result)
         if name == "squeeze" and first.shape[:1] == (1,):
             self.events.add(SQUEEZED)
+        if name in ("top_k", "argsort") and in_tensorflow and np.count_nonzero(first == 0) > 1:
+            self.events.add(RANKED_ZEROS)
         orders = name in _ORDERING if in_tensorflow else name == "sorted"
         if orders and any(np.isnan(operand).any() for operand in operands):
             self.events.add(UNDEFINED)

@@ -217,6 +217,8 @@ class Checker:
             if blamed := self._blame_for_values(pair.new, comparison.differences):
                 return blamed
             passed.notes += self._new_differences(program, outcome, comparison)
+            if self._target.capabilities.runs_files and _misses_the_empty_batch(pair.new, comparison):
+                passed.notes.append(f"{program.name} may differ on an empty batch: no check could give it one")
         if trains and same_draws:
             whole.check_gradients(pair, chosen, passed)
         return self._check_training(program, pair, chosen, passed) if trains and not outcome.problems else []
@@ -277,6 +279,12 @@ class Checker:
             if blamed := self._blame(FailsOnTarget(str(wrong), graph, wrong.variation.sample), wrong_values_only=True):
                 return blamed
         return []
+
+
+def _misses_the_empty_batch(graph: Graph, comparison: wider.Comparison) -> bool:
+    """Many of TFLite's kernels fail on one, and some of TensorFlow's can't safely be given one."""
+    is_open = any(not value.shape[:1].is_fully_defined() for value in graph.inputs)
+    return is_open and all(x.size for sample in comparison.compared for x in sample)
 
 
 def _ban(change: Change, check: str, disagreement: Disagreement) -> tuple[Change, Failure]:

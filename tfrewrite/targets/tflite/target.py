@@ -39,7 +39,6 @@ _GATHER_IN_A_BODY = Rejection("the converter can't freeze a variable that a loop
 _SWITCH = Rejection("the converter can't take a switch")
 _LIST = Rejection("the converter can't turn this TensorList into a tensor; it needs a fixed element shape and size")
 _WHOLE_ACCESSES = ("ReadVariableOp", "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
-_MISSHAPE_EMPTY_BATCHES = ("MaxPool", "MaxPoolV2", "AvgPool", "SpaceToDepth", "DepthToSpace")
 _PROBE = Probe(lambda model, sample: process.run(model.content, sample))
 
 
@@ -140,10 +139,6 @@ class TFLite(Target):
                 f"{name} writes variables, so each call sees what earlier ones left. The converter keeps variables "
                 "only from a SavedModel or a Keras model, and `to_tflite` does so too"
             )
-        # The checks would see this, but give no empty batch to a graph with an op that may not survive one.
-        windows = (node for node in graph.walk() if node.type in _MISSHAPE_EMPTY_BATCHES)
-        if any(not node.inputs[0].shape[:1].is_fully_defined() for node in windows):
-            notes.append(f"{name} differs on an empty batch: TFLite's pooling and blocks may give it another shape")
         # A rewrite would slow every model down, for values within a factor of 1.5 of the largest float.
         if any(node.type == "Exp" and node.origin.op.type == "Exp" for node in graph.walk()):
             notes.append(f"in {name}, TFLite's exp overflows from 88.4, where TensorFlow's holds until 88.7")

@@ -17,7 +17,7 @@ from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Arrays, Result, Runner, Sandbox, on_cpu
 from tfrewrite.report.errors import gist
 from tfrewrite.targets.base import Target, TargetError
-from tfrewrite.targets.xla import constants, padding, residuals, variables
+from tfrewrite.targets.xla import constants, differences, padding, residuals, variables
 from tfrewrite.targets.xla.faults import known_fault
 from tfrewrite.targets.xla.kernels import Kernels, missing_kernel
 
@@ -74,7 +74,7 @@ class Xla(Target):
         return None
 
     def remarks(self, graph: Graph, samples: Sequence[Arrays], name: str) -> list[str]:
-        return constants.Constants(graph).notes()
+        return constants.Constants(graph).notes() + differences.notes(graph)
 
     def runner(self, graph: Graph) -> Runner | None:
         if not runs_on_cpu():

@@ -1,0 +1,18 @@
+"""Notes on the user's own ops that XLA treats otherwise than TensorFlow's kernels, on inputs that no check makes."""
+
+from __future__ import annotations
+
+from tfrewrite.engine.graph import Graph
+
+
+def notes(graph: Graph) -> list[str]:
+    found = []
+    can_broadcast = sum(not value.shape.is_fully_defined() for value in graph.inputs) > 1
+    for node in (node for node in graph.walk() if node.type == node.origin.op.type):
+        if node.type == "TopKV2" and node.inputs[0].dtype.is_floating and node.outputs[1].used:
+            found.append(f"{node.origin.location}: XLA ranks 0 above -0, where TensorFlow's kernel sees a tie")
+        elif node.type in ("If", "StatelessIf") and can_broadcast:
+            if any(y.used and y.dtype.is_floating and not y.shape.is_fully_defined() for y in node.outputs):
+                why = "XLA can fail to compile branches that give different shapes"
+                found.append(f"{node.origin.location} may differ on sizes that broadcast: {why}")
+    return list(dict.fromkeys(found))
