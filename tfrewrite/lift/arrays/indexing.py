@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.lift.arrays import bounds
+from tfrewrite.lift.arrays import bounds, journals
 from tfrewrite.lift.arrays.masked import (
     Bounded,
     Data,
@@ -29,7 +29,7 @@ from tfrewrite.lift.arrays.masked import (
     unmasked,
     with_mask,
 )
-from tfrewrite.lift.context import dynamic_shapes, raises
+from tfrewrite.lift.context import dynamic_shapes, on_host, raises
 from tfrewrite.report.errors import Decline
 
 ALL = slice(None)
@@ -103,12 +103,20 @@ def put_at(x: Data, places: Data, value: Data) -> Data:
 
 def put_row(x: tf.Tensor, row: Any, value: tf.Tensor) -> tf.Tensor:
     sizes = dims(x)
+    if on_host() and len(sizes) > 2:
+        selected = lambda: _row_selected(x, row, value)
+        return journals.recorded(x, tf.cast(row, tf.int32), tf.broadcast_to(value, sizes[1:]), selected)
     if dynamic_shapes() or x.dtype == tf.bool:  # TFLite's scatter multiplies, and so spreads NaN.
-        return _like(x, tf.where(tf.reshape(tf.range(sizes[0]) == row, [-1] + [1] * (len(sizes) - 1)), value, x))
+        return _row_selected(x, row, value)
     value = (
         value if value.shape == x.shape[1:] and value.shape.is_fully_defined() else tf.broadcast_to(value, sizes[1:])
     )
     return tf.tensor_scatter_nd_update(x, tf.reshape(row, [1, 1]), value[None])
+
+
+def _row_selected(x: tf.Tensor, row: Any, value: tf.Tensor) -> tf.Tensor:
+    sizes = dims(x)
+    return _like(x, tf.where(tf.reshape(tf.range(sizes[0]) == row, [-1] + [1] * (len(sizes) - 1)), value, x))
 
 
 def _get(x: tf.Tensor, key: Key, rows: tf.Tensor | None) -> Data:
@@ -138,12 +146,20 @@ def _get(x: tf.Tensor, key: Key, rows: tf.Tensor | None) -> Data:
                 indices[kept], item = item, ALL
         plain.append(item)
         kept += not isinstance(item, int)
-    x = x if all(map(is_all, plain)) else x[tuple(plain)]
+    flipped = [axis for axis, item in enumerate(plain) if isinstance(item, slice) and _is_flip(item)]
+    if on_host() and len(flipped) == 1 and sum(map(is_all, plain)) == len(plain) - 1:
+        x = tf.reverse(x, flipped)  # Many times faster than a slice that runs backwards.
+    elif not all(map(is_all, plain)):
+        x = x[tuple(plain)]
     if fancy:
         return _gathered(x, indices, adjacent(key))
     for axis in sorted(indices, reverse=True):
         x = tf.gather(x, indices[axis], axis=axis)
     return x if length is None else Masked.prefix(x, length)
+
+
+def _is_flip(item: slice) -> bool:
+    return item.start is None and item.stop is None and isinstance(item.step, int) and item.step == -1
 
 
 def _gathered(x: tf.Tensor, indices: dict[int, Any], together: bool) -> Data:

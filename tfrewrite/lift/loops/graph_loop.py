@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite.engine.rule import note
-from tfrewrite.lift.arrays import bounds, indexing
+from tfrewrite.lift.arrays import bounds, indexing, journals
 from tfrewrite.lift.arrays.masked import Size, dims
 from tfrewrite.lift.context import on_host
 from tfrewrite.lift.loops import forms, number_forms  # noqa: F401 (it adds the form of numbers)
@@ -26,7 +26,7 @@ from tfrewrite.lift.values.lists import List
 from tfrewrite.lift.values.sets import Set
 from tfrewrite.report.errors import Decline
 
-_MAX_TRIES = 14
+_MAX_TRIES = 15
 #: How many passes of a `while` loop can append to a list.
 MAX_APPENDING_PASSES = 4096
 _TEMPORARY = forms.dropped("it is made anew in each pass")
@@ -68,6 +68,8 @@ class GraphLoop:
         #: How the loop differs from the unrolled one, if it does.
         self._difference: str | None = None
         self._entry = current().path()
+        #: The places of the carried arrays that the body only writes to, and whether it appends to each.
+        self._journals: dict[int, bool] = {}
 
     def run(self, exact: bool = False) -> None:
         """With `exact`, it declines rather than lose a variable that is read later."""
@@ -121,7 +123,31 @@ class GraphLoop:
 
         # XLA needs the limit to differentiate the loop.
         limit = None if self._stop is None or self._room is None else self._passes
-        return list(tf.while_loop(goes_on, self._body, initial, shapes, maximum_iterations=limit))
+        kept, carried, invariants = self._journals, list(initial), list(shapes)
+        for i, appends in kept.items():
+            carried[i], invariants[i] = journals.started(initial[i], appends=appends), tf.TensorShape([])
+        body = functools.partial(self._journalled_body, initial, shapes) if on_host() else self._body
+        results = list(tf.while_loop(goes_on, body, carried, invariants, maximum_iterations=limit))
+        for i, appends in kept.items():
+            results[i] = tf.ensure_shape(journals.finished(results[i], initial[i], appends=appends), shapes[i])
+        return results
+
+    def _journalled_body(
+        self, initial: list[tf.Tensor], shapes: list[tf.TensorShape], *carried: tf.Tensor
+    ) -> list[tf.Tensor]:
+        """The body sees such an array's first value, of which it uses at most the shape."""
+        kept, self._journals = self._journals, {}
+        first = lambda i: tf.raw_ops.PlaceholderWithDefault(input=initial[i], shape=shapes[i])
+        given = [first(i) if i in kept else x for i, x in enumerate(carried)]
+        outputs = self._body(*given)
+        each = (journals.writes_between(old, new, outputs) for old, new in zip(given, outputs))
+        writes = {i: found for i, found in enumerate(each) if found}
+        self._journals = {i: found[0].row is None for i, found in writes.items()}
+        if self._journals != kept:
+            raise _Unsettled
+        for i, found in writes.items():
+            outputs[i] = functools.reduce(lambda items, write: write.applied(items), found, carried[i])
+        return outputs
 
     @functools.cached_property
     def _passes(self) -> Size:
@@ -312,7 +338,8 @@ def _grown(old: tf.Tensor, new: tf.Tensor, growth: _Growth) -> tf.Tensor:
     """Where there are no items, the other sizes mean nothing."""
     joined = lambda: tf.concat([new, old] if growth.in_front else [old, new], 0)
     with_new = lambda: tf.cond(tf.shape(old)[0] > 0, joined, lambda: new)
-    return tf.ensure_shape(tf.cond(tf.shape(new)[0] > 0, with_new, lambda: old), old.shape)
+    grown = lambda: tf.ensure_shape(tf.cond(tf.shape(new)[0] > 0, with_new, lambda: old), old.shape)
+    return grown() if growth.in_front else journals.recorded(old, None, new, grown)
 
 
 def _rows(buffer: tf.Tensor) -> tf.Tensor:
