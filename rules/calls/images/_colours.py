@@ -154,7 +154,11 @@ def to_lab(pixels: tf.Tensor) -> tf.Tensor:
     level = _LEVELS / 255
     linear = 2040 * np.where(level <= 0.04045, level / 12.92, ((level + 0.055) / 1.055) ** 2.4)
     light = np.arange(3072, dtype=np.float32) * (np.float32(1) / np.float32(2040))
-    roots = 32768 * np.where(light < 216 / 24389, light * (841 / 108) + 16 / 116, np.cbrt(light)).astype(np.float64)
+    # OpenCV's cube root rounds down to float32. NumPy's own, in float32, differs from CPU to CPU.
+    exact = np.cbrt(light.astype(np.float64))
+    nearest = exact.astype(np.float32)
+    root = np.where(nearest > exact, np.nextafter(nearest, np.float32(0)), nearest)
+    roots = 32768 * np.where(light < 216 / 24389, light * (841 / 108) + 16 / 116, root).astype(np.float64)
     colours = [looked_up(linear, channel) for channel in planes(pixels)]
     x, y, z = (looked_up(roots, _descaled(_dot(row, colours), 12)) for row in 4096 * _TO_XYZ / _WHITE[:, None])
     lightness = _descaled(296 * y - round(0.16 * 255 * 32768), 15)
