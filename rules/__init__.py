@@ -12,6 +12,7 @@ PRECEDENCE = (
     "tfrewrite_rules.ops.linalg.diagonals",
     # Small devices have no kernel for these at all, so no other form of the same op can help.
     "spectrum_via_matrices",
+    "spectrum_via_small_matrices",
     "select_via_arithmetic",
     "any_via_max",
     "concat_in_groups",
@@ -51,7 +52,6 @@ PRECEDENCE = (
     "tfrewrite_rules.ops.math.transposes",
     "tfrewrite_rules.ops.math.trigonometric",
     "tfrewrite_rules.ops.math.microcontrollers",
-    "tfrewrite_rules.ops.signal.small_devices",
     # These take only sizes that depend on the data, and leave the rest to the plain translation.
     "tfrewrite_rules.calls.numpy.composed",
     "tfrewrite_rules.calls.numpy.sorting",
