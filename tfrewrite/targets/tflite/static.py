@@ -56,6 +56,8 @@ class StaticTFLite(TFLite):
         if any(node.type in LOOPS for node in known) or crashing(graph):
             # What the converter makes of the other ops will be known only once these are gone.
             return known
+        if any(map(variables.is_write, known)):
+            return {**super().survey(graph), **known}
         try:
             model = self._model(graph)
         except ConversionError:
