@@ -104,9 +104,10 @@ class Mender:
         inner = self.mend(traced, training=differentiated)
         for problem in inner.problems:
             if not problem.rejection.gradient:
-                # For the same op, the same rules would all be listed again.
-                why = problem.rejection.reason if problem.node.type == site.root.type else problem.describe()
-                return Failure(rule.name, f"needs {problem.node.type} in turn ({why})", bug=problem.bug)
+                if problem.node.type == site.root.type:  # The other rules for it are listed once, by the caller.
+                    own = [failure for failure in problem.failures if failure.rule == rule.name or failure.bug]
+                    problem = dataclasses.replace(problem, failures=own)
+                return Failure(rule.name, f"needs {problem.node.type} in turn ({problem.describe()})", bug=problem.bug)
         notes += [note for change in inner.changes for note in change.notes]
         return Rewrite(
             rule, isolated, inner.graph, list(dict.fromkeys(notes)), differentiated, tuple(branches.conditional)

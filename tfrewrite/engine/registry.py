@@ -50,6 +50,11 @@ def installed() -> tuple[Definition, ...]:
     return tuple(sorted(found, key=lambda definition: found[definition] == BUILTIN))
 
 
+@functools.cache
+def _built_in() -> frozenset[Definition]:
+    return frozenset(_in_order(importlib.import_module(BUILTIN)))
+
+
 def _refuse_names_used_twice(plugins: dict[Definition, str]) -> None:
     """Reports and `disable` go by name."""
     named: dict[str, Definition] = {}
@@ -117,7 +122,7 @@ class Registry:
     @property
     def is_known_by_its_graphs(self) -> bool:
         """False where someone's own code, which may have been edited, stands on the original's side of a check."""
-        foreign = (d for tier in self.tiers for d in tier if not str(d.function.__module__).startswith(f"{BUILTIN}."))
+        foreign = (d for tier in self.tiers for d in tier if d not in _built_in())
         return not any(isinstance(d, Translation) or getattr(d, "canonical", None) for d in foreign)
 
     @contextlib.contextmanager
