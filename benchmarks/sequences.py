@@ -4,6 +4,9 @@ A Keras `Sequence` over a data frame reads JPEG files of 224×224 with `load_img
 batches of 32 floats. It takes turns with the dataset that `fix` makes of it, on the same cores, and each figure is
 the best epoch of 1,280 images. *Served* is that dataset from a tf.data service worker in a second process. The memory
 is that of a new process that fills a `cache=` folder from HDF5 files of 64 kB, and reads one epoch (Linux only).
+
+The aim of 2× is not reached. For each file the graph sets up a decoder that can name a damaged file, and each batch
+is filled with zeros and then stacked, where NumPy writes in place.
 """
 
 import multiprocessing

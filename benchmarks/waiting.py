@@ -4,6 +4,8 @@ Each stage runs once in a new process, after its imports. The classifier has two
 as a metric, and is fixed for `xla`. The aims are 3× its first compiled step without that metric when nothing has been
 checked before, and 1.5× when all has. Most of the first is XLA's compiler, once for each size of batch that the
 checks try.
+
+Neither aim is reached. With all checks kept, what remains is loading the rules, tracing, and translating the metric.
 """
 
 import multiprocessing
