@@ -5,8 +5,8 @@ both with their defaults. The list in `benchmarks/cases/zoo.py` was fixed before
 three calls in a row, two on inputs that `to_tflite` never saw, agree with the original to 1e-3. Calls are timed on
 one thread.
 
-Three are not right. The untrained YOLOv4 has tied scores, among which suppression picks other boxes. guesslang splits
-strings, which TFLite can't. deepbrain's graph has dropout on by default, so no two of its runs agree.
+Three are not right. In the untrained YOLOv4, suppression picks other boxes, probably among tied scores. guesslang
+splits strings, which TFLite can't. deepbrain's graph has dropout on by default, so no two of its runs agree.
 """
 
 import json

@@ -146,7 +146,7 @@ def _get(x: tf.Tensor, key: Key, rows: tf.Tensor | None) -> Data:
                 indices[kept], item = item, ALL
         plain.append(item)
         kept += not isinstance(item, int)
-    flipped = [axis for axis, item in enumerate(plain) if isinstance(item, slice) and _is_flip(item)]
+    flipped = [axis for axis, item in enumerate(plain) if item == slice(None, None, -1)]
     if on_host() and len(flipped) == 1 and sum(map(is_all, plain)) == len(plain) - 1:
         x = tf.reverse(x, flipped)  # Many times faster than a slice that runs backwards.
     elif not all(map(is_all, plain)):
@@ -156,10 +156,6 @@ def _get(x: tf.Tensor, key: Key, rows: tf.Tensor | None) -> Data:
     for axis in sorted(indices, reverse=True):
         x = tf.gather(x, indices[axis], axis=axis)
     return x if length is None else Masked.prefix(x, length)
-
-
-def _is_flip(item: slice) -> bool:
-    return item.start is None and item.stop is None and isinstance(item.step, int) and item.step == -1
 
 
 def _gathered(x: tf.Tensor, indices: dict[int, Any], together: bool) -> Data:
