@@ -126,9 +126,7 @@ class Model:
 
 def options(kind: str, **fields: Any) -> Any:
     """`kind` is as in the schema's `AddOptions`."""
-    made = getattr(schema, f"{kind}OptionsT")()
-    vars(made).update(fields)
-    return made
+    return _filled(getattr(schema, f"{kind}OptionsT")(), **fields)
 
 
 def read(content: bytes, signature: str | None = None) -> Model:

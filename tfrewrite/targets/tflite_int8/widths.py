@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tfrewrite._tf.tflite_model import Op
 from tfrewrite.targets.tflite_int8 import kinds
@@ -34,6 +34,3 @@ def between_products(ops: Sequence[Op]) -> set[Op]:
 
 def everywhere(ops: Sequence[Op]) -> set[Op]:
     return set(ops)
-
-
-Choice = Callable[[Sequence[Op]], set[Op]]

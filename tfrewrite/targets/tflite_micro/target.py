@@ -68,7 +68,7 @@ class TFLiteMicro(StaticTFLite):
 
     def run_file(self, content: bytes, key: str, sample: Arrays) -> list[np.ndarray]:
         if runtime.available():
-            return runtime.run(content, sample, len(tflite_model.read(content).outputs))
+            return runtime.run(content, sample, len(tflite_model.signature_names(content, key)[1]))
         for op in tflite_model.read(content).ops:
             if why := self._why_not(op):
                 raise TargetError(f"{op.name}: {why}")
