@@ -133,3 +133,16 @@ def test_the_early_overflow_of_exp_is_noted():
 def test_the_order_of_the_two_zeros_is_noted():
     _, report = fixed(lambda x: [tf.math.top_k(x, 2).indices], "xla", FLOATS)
     assert any("ranks 0 above -0" in note for note in report.notes)
+
+
+def test_a_dataset_searches_an_empty_table():
+    sizes, body = [3, 0, 1], lambda table: np.int64(np.searchsorted(np.sort(table), 1.5))
+    tables = tf.data.Dataset.from_tensor_slices(sizes).map(lambda n: tf.range(n, dtype=tf.float32))
+    dataset = tfrewrite.fix(tables.map(lambda table: tf.numpy_function(body, [table], tf.int64)))
+    assert [int(place) for place in dataset] == [body(np.arange(size)) for size in sizes]
+
+
+@pytest.mark.parametrize("function", [lambda x: [tf.nn.max_pool2d(x, 2, 1, "SAME")], lambda x: [7.0 % (x + 9)]])
+def test_gradients_that_plain_xla_takes_otherwise_are_noted(function):
+    _, report = fixed(function, "xla", IMAGES)
+    assert any("under XLA, the gradient" in note for note in report.notes)

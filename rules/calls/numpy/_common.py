@@ -201,7 +201,8 @@ def search(table: tf.Tensor, x: tf.Tensor, right: bool, length: Any = None) -> t
     position = tf.zeros_like(x, tf.int32)
     if isinstance(room, int) and room < 32:
         return functools.reduce(advance, [1 << bit for bit in reversed(range(room.bit_length()))], position)
-    top = 1 << (room.bit_length() - 1 if isinstance(room, int) else 29)
+    # An empty table has no entry to gather, so the loop makes no pass.
+    top = 1 << room.bit_length() - 1 if isinstance(room, int) else tf.where(room > 0, 1 << 29, 0)
     return tf.while_loop(lambda _, step: step > 0, lambda p, step: (advance(p, step), step // 2), [position, top])[0]
 
 

@@ -4,6 +4,11 @@ from __future__ import annotations
 
 from tfrewrite.engine.graph import Graph
 
+_GRADIENTS = {
+    "MaxPool": "the gradient may go to another of a window's equal largest values",
+    "FloorMod": "the gradient of a remainder may be off by one where the quotient is all but whole",
+}
+
 
 def notes(graph: Graph) -> list[str]:
     found = []
@@ -11,6 +16,8 @@ def notes(graph: Graph) -> list[str]:
     for node in (node for node in graph.walk() if node.type == node.origin.op.type):
         if node.type == "TopKV2" and node.inputs[0].dtype.is_floating and node.outputs[1].used:
             found.append(f"{node.origin.location}: XLA ranks 0 above -0, where TensorFlow's kernel sees a tie")
+        elif node.type in _GRADIENTS and node.inputs[0].dtype.is_floating:
+            found.append(f"{node.origin.location}: under XLA, {_GRADIENTS[node.type]}")
         elif node.type in ("If", "StatelessIf") and can_broadcast:
             if any(y.used and y.dtype.is_floating and not y.shape.is_fully_defined() for y in node.outputs):
                 why = "XLA can fail to compile branches that give different shapes"
