@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from tensorflow.core.protobuf import meta_graph_pb2 as meta_graph_pb2
 from tensorflow.core.protobuf import saved_model_pb2 as saved_model_pb2
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.autograph.core import ag_ctx
+from tensorflow.python.eager import record
 from tensorflow.python.eager.polymorphic_function import autograph_util
 from tensorflow.python.eager.wrap_function import function_from_graph_def as function_from_graph_def
 from tensorflow.python.framework import config, func_graph, kernels, op_def_library, op_def_registry, ops
@@ -66,6 +68,15 @@ def xla_context() -> Iterator[None]:
 def in_xla_program() -> bool:
     """Whether what is traced here will be compiled, by `jit_compile=True` or for a TPU."""
     return bool(control_flow_util.GraphOrParentsInXlaContext(ops.get_default_graph()))
+
+
+def calls_hide_constants() -> bool:
+    """Whether a call that is traced here must be inlined: under `jit_compile=True`, but not in a TPU program.
+
+    The gradient of a call gets its axes and sizes as results of that call. To know those, XLA takes all that leads up
+    to it as constant, weights and batch included, and so compiles again at every step.
+    """
+    return not tf.executing_eagerly() and in_xla_program() and not in_tpu_program()
 
 
 @contextlib.contextmanager
@@ -167,7 +178,7 @@ def captures(graph: FuncGraph) -> list[tuple[tf.Tensor, tf.Tensor]]:
 def create_op(
     model: tf.Operation, inputs: Sequence[tf.Tensor], attrs: Mapping[str, Any], dtypes: Sequence[tf.DType] | None
 ) -> tf.Operation:
-    """An op of `model`'s type and name in the current graph."""
+    """An op of `model`'s type and name in the current graph. Open tapes record it, like any other."""
     graph = current_graph()
     for value in attrs.values():
         for function in (value.func, *value.list.func):
@@ -176,7 +187,19 @@ def create_op(
     if "token" in attrs and (callback := script_ops._py_funcs.get(attrs["token"].s.decode())) is not None:
         # The registry of callbacks is weak: each graph keeps its own alive.
         graph._py_funcs_used_in_graph = [*getattr(graph, "_py_funcs_used_in_graph", ()), callback]
-    return graph._create_op_internal(model.type, list(inputs), dtypes, name=model.name, attrs=dict(attrs))
+    op = graph._create_op_internal(model.type, list(inputs), dtypes, name=model.name, attrs=dict(attrs))
+    if tape_is_open() and op.inputs and op.outputs:
+        record.record_operation(op.type, op.outputs, list(op.inputs), functools.partial(_backward, op))
+    return op
+
+
+def _backward(op: tf.Operation, *upstream: Any) -> list[Any]:
+    function = gradient_function(op)
+    if function is None:
+        return [None] * len(op.inputs)
+    with tf.name_scope(f"gradient_tape/{op.name}/"):
+        gradients = function(op, *upstream)
+    return list(gradients) if isinstance(gradients, list | tuple) else [gradients]
 
 
 def attr_value(kind: str, value: Any) -> Any:
@@ -216,6 +239,10 @@ def with_padding(x: tf.Tensor) -> tf.Tensor:
 
 
 # Gradients
+
+
+def tape_is_open() -> bool:
+    return bool(record.could_possibly_record())
 
 
 def forward_op(op: tf.Operation) -> tf.Operation | None:

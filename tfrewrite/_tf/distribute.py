@@ -12,7 +12,6 @@ import tensorflow as tf
 from tensorflow.python.distribute import mirrored_run, tpu_util, values
 from tensorflow.python.distribute.packed_distributed_variable import PackedDistributedVariable
 from tensorflow.python.eager import record, tape
-from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 from tensorflow.python.framework import ops
 from tensorflow.python.tpu import tpu_replication
 from tensorflow.python.tpu.ops import tpu_ops
@@ -205,21 +204,6 @@ def as_first_replica(strategy: Any) -> Iterator[FirstReplica]:
     replica = FirstReplica(strategy)
     with strategy.scope(), replica:
         yield replica
-
-
-class _InlinedInReplicas(Function):
-    # AutoGraph calls anything with this attribute as it is.
-    autograph_info__ = None
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        inlined = in_replica_thread() and not tf.executing_eagerly()
-        return (self.python_function if inlined else super().__call__)(*args, **kwargs)
-
-
-def inlined_in_replicas(function: Any) -> Any:
-    """Lets a `tf.function` apply gradients in a MirroredStrategy's replica, as a plain function can."""
-    function.__class__ = _InlinedInReplicas
-    return function
 
 
 # Ops

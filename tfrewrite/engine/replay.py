@@ -70,10 +70,10 @@ class Replay:
         """Returns the flat outputs. `handles` stand in for captured tensors, which are given by id."""
         self.values.update(zip(graph.inputs, arguments))
         stand_ins = distribute.handles_in_tpu_program(graph.variables) if handles is None else handles
+        if handles is None:
+            _tf.watch(graph.variables)  # First, so that a tape records their capture.
         for value, tensor in graph.captures:
             self.values[value] = _tf.current_graph().capture(stand_ins.get(id(tensor), tensor))
-        if handles is None:
-            _tf.watch(graph.variables)
         self.steps(graph)
         return [self.values[value] for value in graph.outputs]
 
@@ -166,7 +166,9 @@ class Replay:
 
 
 def call(graph: Graph, replay: Replay | None = None) -> Any:
-    """Calls a graph that takes only enclosed tensors. As a function call, it is recorded by the caller's tape."""
+    """Calls a graph that takes only enclosed tensors."""
+    if _tf.calls_hide_constants():
+        return graph.pack((replay or Replay()).run(graph, graph.enclosed))
     is_draft = drafts.in_draft()
 
     def replayed() -> list[tf.Tensor]:

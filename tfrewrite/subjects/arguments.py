@@ -60,6 +60,17 @@ class Arguments:
         leaves = [next(remaining) if _is_input(leaf) else leaf for leaf in self._leaves]
         return tf.nest.pack_sequence_as(self._structure, leaves, expand_composites=True)
 
+    def fitted(self, structure: Any) -> list[tf.Tensor]:
+        """The inputs of a call that fits these specs, as tensors. Raises `TypeError` or `ValueError` for any other."""
+        tf.nest.assert_same_structure(self._structure, structure, expand_composites=True)
+        tensors = []
+        for own, leaf in zip(self._leaves, tf.nest.flatten(structure, expand_composites=True)):
+            if _is_input(own):
+                tensors.append(tf.ensure_shape(tf.convert_to_tensor(leaf, own.dtype), own.shape))
+            elif _identity(own) != _identity(leaf):
+                raise ValueError("an argument that is not a tensor differs")
+        return tensors
+
 
 def as_sample(example: Any, specs: Sequence[tf.TensorSpec]) -> Arrays | None:
     """The example's arrays, in the dtypes of `specs`. None if it holds specs and no values."""

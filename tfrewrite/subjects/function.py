@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from tfrewrite import _tf
 from tfrewrite._tf import distribute
+from tfrewrite._tf.inlining import inlining
 from tfrewrite.driver.program import Export, Fixed, Program
 from tfrewrite.driver.session import Session
 from tfrewrite.engine.graph import Graph
@@ -87,7 +88,8 @@ class FixedFunction:
 
         def fixed(*args: Any, **kwargs: Any) -> Any:
             with self._for_current_state():
-                return self._traced(self._arguments(args, kwargs))
+                arguments = self._arguments(args, kwargs)
+                return self._traced(arguments, arguments.inputs)
 
         def renewed(current: Any) -> Any:
             self._notice_changes()
@@ -101,8 +103,26 @@ class FixedFunction:
             fixed.__signature__ = self._signature  # type: ignore[attr-defined]
         # What is left for the host can't be inside a compiled function.
         jit_compile = None if self._compiles_itself or self._session.error() else source.jit_compile
-        result = tf.function(fixed, source.input_signature, autograph=False, jit_compile=jit_compile)
-        return result if jit_compile or source.input_signature else distribute.inlined_in_replicas(result)
+
+        def inlined(args: Any, kwargs: Any) -> Any:
+            if source.input_signature is not None:
+                return self._inlined_as_declared(args, kwargs) if _tf.calls_hide_constants() else NotImplemented
+            # In a MirroredStrategy's replica, only a plain function can apply gradients.
+            in_replica = not jit_compile and distribute.in_replica_thread() and not tf.executing_eagerly()
+            return fixed(*args, **kwargs) if in_replica or _tf.calls_hide_constants() else NotImplemented
+
+        return inlining(tf.function(fixed, source.input_signature, autograph=False, jit_compile=jit_compile), inlined)
+
+    def _inlined_as_declared(self, args: Any, kwargs: Any) -> Any:
+        """Arguments that don't fit the signature are left to TensorFlow, which says why."""
+        declared = self._arguments(self._source.input_signature or (), {})
+        try:
+            given = self._arguments(args, kwargs)
+            tensors = declared.fitted(given.filled(given.inputs))
+        except (Error, TypeError, ValueError):
+            return NotImplemented
+        with self._for_current_state():
+            return self._traced(declared, tensors)
 
     @property
     def _compiles_itself(self) -> bool:
@@ -136,10 +156,10 @@ class FixedFunction:
         bound.apply_defaults()
         return Arguments((bound.args, bound.kwargs))
 
-    def _traced(self, arguments: Arguments) -> Any:
+    def _traced(self, arguments: Arguments, tensors: Sequence[tf.Tensor]) -> Any:
         flat = functools.partial(self._flat, arguments)
         if tf.distribute.has_strategy():
-            return self._under_strategy.call(flat, arguments.inputs)
+            return self._under_strategy.call(flat, tensors)
         if arguments.key not in self._graphs:
             examples = self._examples.get(arguments.key, ())
             try:
@@ -149,11 +169,11 @@ class FixedFunction:
                 raise
         outcome, _ = self._graphs[arguments.key]
         if isinstance(outcome, distributed.Loop):
-            return outcome.call(lambda: flat(*arguments.inputs), arguments.inputs, self._session)
+            return outcome.call(lambda: flat(*tensors), tensors, self._session)
         if not (outcome.changes or outcome.hosted or self._compiles_itself):
-            return flat(*arguments.inputs)
+            return flat(*tensors)
         graph, replay = outcome.graph, self._session.replay_for(outcome, compiled=self._compiles_itself)
-        return graph.pack(replay.run(graph, [*arguments.inputs, *graph.enclosed]))
+        return graph.pack(replay.run(graph, [*tensors, *graph.enclosed]))
 
     def _flat(self, arguments: Arguments, *tensors: tf.Tensor) -> Any:
         args, kwargs = arguments.filled(tensors)

@@ -1,0 +1,82 @@
+"""A result that is trained inside the user's compiled step: XLA compiles that once, and the gradients are right."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import assert_close, normal, with_gradient
+
+import tfrewrite
+
+IMAGES = normal(2, 4, 4, 2)
+SIGNATURE = [tf.TensorSpec([None, 4, 4, 2]), tf.TensorSpec([])]
+
+
+def enlarged(x, gain):
+    return tf.transpose(tf.image.resize(x * gain, [8, 8], "nearest"), [0, 3, 1, 2])
+
+
+def step_of(forward, weights, *, jit_compile):
+    """The loss has a gradient penalty, so it needs second derivatives."""
+
+    def step(x):
+        with tf.GradientTape() as outer:
+            with tf.GradientTape() as inner:
+                inner.watch(x)
+                loss = tf.reduce_sum(tf.sin(forward(x)))
+            loss += tf.reduce_sum(tf.square(inner.gradient(loss, x)))
+        return loss, outer.gradient(loss, weights)
+
+    return tf.function(step, jit_compile=jit_compile)
+
+
+def assert_compiles_once(step, *batch):
+    """A batch that XLA has taken as a constant is no parameter of its program."""
+    entry = step.experimental_get_compiler_ir(*batch)(stage="hlo").splitlines()[0]
+    assert "f32[2,4,4,2]" in entry.partition("->")[0]
+
+
+def assert_trains_alike(fixed, original, weights):
+    step, x = step_of(fixed, weights, jit_compile=True), tf.constant(IMAGES)
+    assert_close(step(x), step_of(original, weights, jit_compile=False)(x), 1e-4, 1e-4)
+    assert_compiles_once(step, x)
+
+
+def by_gathers(x):
+    """The same resize. TensorFlow's own has no second derivative."""
+    rows = np.arange(8) // 2
+    return tf.gather(tf.gather(x, rows, axis=1), rows, axis=2)
+
+
+@pytest.mark.parametrize("signature", [None, SIGNATURE])
+def test_a_function(signature):
+    weight = tf.Variable(0.5)
+    function = tf.function(lambda x, gain: enlarged(x * weight, gain), signature)
+    fixed = tfrewrite.fix(function, "xla", inputs=(IMAGES, np.float32(2)))
+    original = lambda x: tf.transpose(by_gathers(tf.tanh(x) * weight * 3), [0, 3, 1, 2])  # noqa: E731
+    assert_trains_alike(lambda x: fixed(tf.tanh(x), gain=3.0), original, [weight])
+
+
+def test_arguments_that_miss_the_signature_are_still_an_error():
+    fixed = tfrewrite.fix(tf.function(enlarged, SIGNATURE), "xla")
+    with pytest.raises(TypeError, match="Binding inputs|Can not cast"):
+        tf.function(lambda x: fixed(x[..., :1], 1.0), jit_compile=True)(IMAGES)
+
+
+def test_a_rewrite_with_a_gradient_of_its_own():
+    weight = tf.Variable(0.5)
+    function = lambda x: tf.math.special.dawsn(tf.transpose(x * weight))  # noqa: E731
+    fixed = tfrewrite.fix(function, "xla", inputs=IMAGES)
+    step, x = tf.function(with_gradient(fixed), jit_compile=True), tf.constant(IMAGES)
+    assert_close(step(x), with_gradient(function)(x), 1e-4, 1e-5)
+    assert_compiles_once(step, x)
+
+
+def test_a_keras_model_in_a_loop_and_in_fit(lib):
+    first = lib.layers.Conv2D(2, 1, activation="tanh")
+    model = lib.Sequential([lib.Input((4, 4, 2)), first, lib.layers.Resizing(8, 8, "nearest")])
+    model.compile("sgd", "mse")
+    fixed = tfrewrite.fix(model, "xla")
+    assert_trains_alike(fixed, lambda x: by_gathers(first(x)), model.trainable_weights)
+    fixed.fit(IMAGES, normal(2, 8, 8, 2), verbose=0)
+    step = tf.function(lambda x, y: fixed.train_step((x, y)), jit_compile=True)
+    assert_compiles_once(step, tf.constant(IMAGES), tf.constant(normal(2, 8, 8, 2)))
