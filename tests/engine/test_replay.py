@@ -6,7 +6,7 @@ import tensorflow as tf
 from helpers import assert_close, in_tflite, normal, op_types, under_xla, with_gradient
 
 import tfrewrite
-from tfrewrite.engine.analysis.equality import same_values
+from tfrewrite.engine.equality import same_values
 from tfrewrite.engine.reading import trace
 
 X = normal(6)

@@ -87,18 +87,20 @@ class Checker:
         """Without `values`, the result only has to run on the target."""
         pair, verdict = self._pair(program, result), Verdict()
         obstacle = why_not_runnable(program.graph)
-        chosen = [] if obstacle else self._samples(program, pair)
+        rules = [(change.definition.name, change.notes, self.measurement(change) is None) for change in outcome.changes]
+        flags = program.name, program.must_train, program.compares_state, values, trains, bool(outcome.problems)
+        graphs = [program.graph] if result is program.graph else [program.graph, result]
+        remembers = self._remembers and not obstacle
+        keys = remembered.keys_of(self._target, self._options, program, graphs, rules, flags) if remembers else ()
+        kept = remembered.passed(keys)
+        chosen = [] if obstacle or (kept and not program.shares_samples) else self._samples(program, pair)
+        if kept and (chosen or not program.shares_samples):
+            return Verdict(passed=kept, measurement=Measurement(kept.error, pair.tolerance.rtol))
         if not chosen:
             obstacle = obstacle or "the original fails on seeded samples; pass examples as `inputs`"
             verdict.passed.notes.append(Unverified(f"{program.name} as a whole is unverified, because {obstacle}"))
             return verdict
         progress.stage(f"checking {program.name} for {self._target.name}")
-        rules = [(change.definition.name, change.notes, self.measurement(change) is None) for change in outcome.changes]
-        flags = program.name, program.must_train, program.compares_state, values, trains, bool(outcome.problems)
-        graphs = [program.graph] if result is program.graph else [program.graph, result]
-        keys = remembered.keys_of(self._target, self._options, program, graphs, rules, flags) if self._remembers else ()
-        if (kept := remembered.passed(keys)) is not None:
-            return Verdict(passed=kept, measurement=Measurement(kept.error, pair.tolerance.rtol))
         try:
             if not values:
                 whole.check_runs(pair, chosen, self._target, verdict.passed, program.name)

@@ -23,6 +23,11 @@ from tfrewrite.verify.rewrites import Measurement
 
 WHOLE = "(whole function)"
 _WIDER_TOLERANCE = "pass a wider rtol= or atol= if this difference is acceptable"
+_RANKING = ("ArgMax", "ArgMin", "CombinedNonMaxSuppression", "NonMaxSuppression", "TopK")
+_NEAR_TIES = (
+    ". Among scores that are all but equal, as an untrained model's are, rounding picks the winner: "
+    "then check with trained weights and real `inputs`"
+)
 _HARMLESS = ", which does no harm where the pipeline runs in this process, as on a TPU's own machine"
 _GRAVITY = {FIXED: 0, ON_HOST: 1, UNSUPPORTED: 2}
 
@@ -72,6 +77,7 @@ class Ledger:
             remedy = "use other ops here" if verdict.origin else "fix its parts one by one to find the cause"
             remedy += f", or {_WIDER_TOLERANCE}" if verdict.failure.in_numbers else ""
             mismatch = getattr(verdict.failure, "refusal", None) is None
+            remedy += _NEAR_TIES if mismatch and op.startswith(_RANKING) else ""
             self.unsupported(op, location, f"{reason}{verdict.failure}", remedy, mismatch=mismatch)
         self.checked(verdict.passed.checks)
         self.note(*verdict.passed.notes)

@@ -40,6 +40,8 @@ class Program:
     guessed: bool = False
     #: Whether the values that it leaves in variables are compared, besides its outputs.
     compares_state: bool = True
+    #: Whether anything but its own check reads `samples`. If not, a check that has passed before makes none.
+    shares_samples: bool = True
     samples: list[Arrays] | None = None
     results: Known = field(default_factory=dict)
 

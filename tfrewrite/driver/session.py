@@ -15,7 +15,7 @@ from tfrewrite.driver import fallback
 from tfrewrite.driver.checker import Checker, Verdict
 from tfrewrite.driver.ledger import Ledger
 from tfrewrite.driver.program import Export, Fixed, Options, Program
-from tfrewrite.engine import replay
+from tfrewrite.engine import replay, reuse
 from tfrewrite.engine.analysis.gradients import on_gradient_path
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.legality import Legality
@@ -49,7 +49,8 @@ class Session:
         self.options = options
         self._ledger = Ledger(target, options)
         self._legality = Legality(target)
-        self._mender = Mender(self._legality, registry)
+        # A compiler fuses ops, so their count says little there. Without checks, no rival is known to pass.
+        self._mender = Mender(self._legality, registry, by_cost=target.capabilities.runs_files and options.verify)
         self._checker = Checker(target, self._legality, options, remembers=registry.is_known_by_its_graphs)
         self._attempting = self._discarded = self._deferred = False
         self._exports: Mapping[str, Export] = {}
@@ -309,7 +310,8 @@ class Session:
             with progress.shown(), quiet.silenced(), random_state_kept() as generators, _tf.outside_traces():
                 if self.target.capabilities.is_host:
                     generators.seed()
-                yield until_one_stands()
+                with reuse.scope():
+                    yield until_one_stands()
         finally:
             record.absorb(self._ledger)
             self._ledger, self._attempting, self._discarded = record, False, False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import logging
+import math
 import traceback
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfrewrite.engine import matching
+from tfrewrite.engine.analysis.cost import cost
 from tfrewrite.engine.analysis.gradients import on_gradient_path
 from tfrewrite.engine.branches import collected_branches
 from tfrewrite.engine.graph import Backward, Graph, Node, Value
@@ -29,6 +31,8 @@ from tfrewrite.report.log import log
 MAX_REWRITE_DEPTH = 12
 _MAX_ROUNDS = 24
 _MAX_USES_OF_A_LOWERING = 3
+# The cost is only an estimate, so a later rule must bring it down to this share.
+_CLEARLY_CHEAPER = 2 / 3
 
 Rejected = dict[Node, Rejection]
 
@@ -36,7 +40,9 @@ Rejected = dict[Node, Rejection]
 class Mender:
     """Remembers its rewrites, so mending the same ops again, in another trace, is cheap and gives the same result."""
 
-    def __init__(self, legality: Legality, registry: Registry) -> None:
+    def __init__(self, legality: Legality, registry: Registry, *, by_cost: bool = False) -> None:
+        """With `by_cost`, a site gets the cheapest of the rules that fit it, and not the first."""
+        self.by_cost = by_cost
         self.legality = legality
         self.registry = registry
         self._rewrites: dict[Any, Rewrite | Failure] = {}
@@ -70,18 +76,21 @@ class Mender:
         """For when the target turns out to reject more than it said."""
         self._rewrites.clear()
 
-    def rewrite(self, rule: Rule, isolated: Isolated, differentiated: bool) -> Rewrite | Failure:
-        key = (rule, isolated.key, differentiated)
-        if key in self._in_progress:
+    def rewrite(
+        self, rule: Rule, isolated: Isolated, differentiated: bool, most_cost: float = math.inf
+    ) -> Rewrite | Failure:
+        use = (rule, isolated.key, differentiated)
+        if use in self._in_progress:
             return Failure(rule.name, "emits the op that it replaces")
         if len(self._in_progress) >= MAX_REWRITE_DEPTH:
             return Failure(rule.name, f"is more than {MAX_REWRITE_DEPTH} rewrites deep, which is the limit")
+        key = (use, most_cost)
         own_key = (key, isolated.site.root)
         result = self._rewrites.get(key) or self._rewrites.get(own_key)
         if result is None:
-            self._in_progress.append(key)
+            self._in_progress.append(use)
             try:
-                result = self._build(rule, isolated, differentiated)
+                result = self._build(rule, isolated, differentiated, most_cost)
             except Exception as error:  # A rule may be anyone's code.
                 result = _failure(rule, error)
             finally:
@@ -89,7 +98,7 @@ class Mender:
             self._rewrites[own_key if isolated.site.looked_around else key] = result
         return result
 
-    def _build(self, rule: Rule, isolated: Isolated, differentiated: bool) -> Rewrite | Failure:
+    def _build(self, rule: Rule, isolated: Isolated, differentiated: bool, most_cost: float) -> Rewrite | Failure:
         site, target = isolated.site, self.legality.target
 
         def used_outputs(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
@@ -101,7 +110,11 @@ class Mender:
 
         with collected_notes() as notes, collected_branches() as branches:
             traced = isolated.trace(used_outputs, xla=target.capabilities.uses_xla)
-        inner = self.mend(traced, training=differentiated)
+        too_costly = lambda graph: most_cost < math.inf and cost(graph) > most_cost
+        # Mending a graph only adds to it, and may take a conversion.
+        inner = None if too_costly(traced) else self.mend(traced, training=differentiated)
+        if inner is None or too_costly(inner.graph):
+            return Failure(rule.name, "is not cheaper")
         for problem in inner.problems:
             if not problem.rejection.gradient:
                 if problem.node.type == site.root.type:  # The other rules for it are listed once, by the caller.
@@ -213,7 +226,7 @@ class _Job:
 
 
 class _Substitution(Replay):
-    """Puts the first rewrite that works in the place of each site."""
+    """Puts a rewrite in the place of each site: the first that works, or a later one that is cheaper."""
 
     def __init__(self, job: _Job, stage: Graph, rejected: Rejected, sites: dict[Node, list[tuple[Rule, Site]]]) -> None:
         super().__init__()
@@ -221,31 +234,54 @@ class _Substitution(Replay):
         self.changes: list[Change] = []
 
     def plain(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
-        mender = self._job.mender
-        for rule, site in self._sites.get(node, ()):
-            members = site.nodes if rule.pattern else [node]
-            mended = {member: self._rejected[member] for member in members if member in self._rejected}
-            # The new inputs, because an earlier rewrite may have given them the shapes that a callback hid.
-            tensors = [self.values[value] for value in site.inputs]
-            isolated = Isolated(site, tensors)
-            result = mender.ban_on(rule, list(mended)) or mender.rewrite(rule, isolated, node in self._job.path)
-            if isinstance(result, Rewrite) and all(why.gradient for why in mended.values()):
-                if mender.legality.rejected(result.graph, on_gradient_path(result.graph)):
-                    result = Failure(rule.name, "gives a gradient that the target can't run either")
-            if isinstance(result, Failure):
-                for member in mended:
-                    self._job.failures[member].append(result)
-                continue
-            arguments = [site.inputs[i] for i in isolated.variable]
-            tried = [failure for member in mended for failure in self._job.failures[member]]
-            self.changes.append(Change(rule, mended, result.notes, tried, result, self._stage, node, arguments))
-            # TensorFlow puts an op's control dependencies on its constants alone, and the rewrite has its own.
-            constants = [value.node for value in site.inputs if value.node and value.node.type == "Const"]
-            with self.after(*constants):
-                outputs = Replay(node.origin).run(result.graph, [tensors[i] for i in isolated.variable])
-            by_position = dict(zip(site.used, outputs))
-            return [by_position.get(i) for i in range(len(node.outputs))]
-        return super().plain(node, inputs)
+        if (chosen := self._chosen(node)) is None:
+            return super().plain(node, inputs)
+        rewrite, site, isolated = chosen
+        mended, arguments = self._mended(rewrite.rule, site), [site.inputs[i] for i in isolated.variable]
+        tried = [failure for member in mended for failure in self._job.failures[member]]
+        self.changes.append(Change(rewrite.rule, mended, rewrite.notes, tried, rewrite, self._stage, node, arguments))
+        # TensorFlow puts an op's control dependencies on its constants alone, and the rewrite has its own.
+        constants = [value.node for value in site.inputs if value.node and value.node.type == "Const"]
+        with self.after(*constants):
+            outputs = Replay(node.origin).run(rewrite.graph, [self.values[value] for value in arguments])
+        by_position = dict(zip(site.used, outputs))
+        return [by_position.get(i) for i in range(len(node.outputs))]
+
+    def _chosen(self, node: Node) -> tuple[Rewrite, Site, Isolated] | None:
+        candidates = iter(self._sites.get(node, ()))
+        for rule, site in candidates:
+            result, isolated = self._tried(rule, site)
+            if isinstance(result, Rewrite):
+                break
+            for member in self._mended(rule, site):
+                self._job.failures[member].append(result)
+        else:
+            return None
+        best, mender = (result, site, isolated), self._job.mender
+        for rival, other in candidates if mender.by_cost else ():
+            if mender.registry.are_peers(rule, rival) and other.nodes == site.nodes:
+                cheaper, isolated = self._tried(rival, other, _CLEARLY_CHEAPER * cost(best[0].graph))
+                # A note tells of something that the rewrite does otherwise, which no gain in speed pays for.
+                if isinstance(cheaper, Rewrite) and set(cheaper.notes) <= set(best[0].notes):
+                    if cost(cheaper.graph) < cost(best[0].graph):
+                        log.debug("rule %s is cheaper than %s", rival.name, best[0].rule.name)
+                        best = cheaper, other, isolated
+        return best
+
+    def _tried(self, rule: Rule, site: Site, most_cost: float = math.inf) -> tuple[Rewrite | Failure, Isolated]:
+        mender, mended = self._job.mender, self._mended(rule, site)
+        # The new inputs, because an earlier rewrite may have given them the shapes that a callback hid.
+        isolated = Isolated(site, [self.values[value] for value in site.inputs])
+        differentiated = site.root in self._job.path
+        result = mender.ban_on(rule, list(mended)) or mender.rewrite(rule, isolated, differentiated, most_cost)
+        if isinstance(result, Rewrite) and all(why.gradient for why in mended.values()):
+            if mender.legality.rejected(result.graph, on_gradient_path(result.graph)):
+                result = Failure(rule.name, "gives a gradient that the target can't run either")
+        return result, isolated
+
+    def _mended(self, rule: Rule, site: Site) -> Rejected:
+        members = site.nodes if rule.pattern else [site.root]
+        return {member: self._rejected[member] for member in members if member in self._rejected}
 
 
 class _Lowered(Replay):

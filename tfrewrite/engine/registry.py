@@ -119,6 +119,11 @@ class Registry:
     def all(self, kind: type[Kind]) -> list[Kind]:
         return [definition for tier in self.tiers for definition in tier if isinstance(definition, kind)]
 
+    def are_peers(self, one: Definition, other: Definition) -> bool:
+        """Whether both are the caller's own, or both come from one package. Else the earlier one overrides."""
+        source = lambda d: None if d in self.tiers[0] else str(d.function.__module__).partition(".")[0]
+        return source(one) == source(other)
+
     @property
     def is_known_by_its_graphs(self) -> bool:
         """False where someone's own code, which may have been edited, stands on the original's side of a check."""

@@ -14,6 +14,8 @@ import tensorflow as tf
 
 from tfrewrite import _tf, quiet
 from tfrewrite._tf import distribute
+from tfrewrite.engine import reuse
+from tfrewrite.engine.equality import structure_of
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.replay import Replay, emit
 from tfrewrite.engine.runtime import draws
@@ -113,7 +115,33 @@ class Sandbox:
 
     def runner(self, replay: Replay | None = None, *, jit_compile: bool | None = None) -> Runner:
         """Each run starts from the variables' values as the user has them."""
-        if replay is None and _is_harmless_as_traced(self.graph):
+        structure = None if replay or draws_random_numbers(self.graph) else structure_of(self.graph)
+        if structure is None:
+            return self._own_runner(replay, jit_compile)
+        own = functools.cache(lambda: self._own_runner(None, jit_compile))
+        maker, shared = reuse.made_once((Sandbox, jit_compile, structure.values), self.graph, lambda: (self, own()))
+        if maker is self:
+            return shared
+        maker._renew_copies()
+
+        def run(sample: Arrays) -> Result:
+            try:
+                return shared(sample)
+            except tf.errors.OpError:
+                if not jit_compile:
+                    raise
+            return own()(sample)  # The compiler's error must name an op of this graph.
+
+        return run
+
+    def _renew_copies(self) -> None:
+        with on_cpu():
+            for key, copy in vars(self).get("_copies", {}).items():
+                copy.assign(read_variable(self._variables[key]))
+
+    def _own_runner(self, replay: Replay | None, jit_compile: bool | None) -> Runner:
+        # A tape of the user's would record a run on their own variables.
+        if replay is None and _is_harmless_as_traced(self.graph) and not _tf.tape_is_open():
             concrete = self.graph.concrete
             function = tf.function(lambda *x: concrete(*x), self.graph.specs, autograph=False, jit_compile=jit_compile)
         else:

@@ -145,9 +145,8 @@ def _keeps_state(exports: Mapping[str, Export]) -> bool:
 
 def _check(run: Runner, export: Export, session: Session) -> None:
     original = export.program.graph
-    pair = Pair(
-        original, export.result, Tolerance.of([original, export.result], session.options.rtol, session.options.atol)
-    )
+    tolerance = Tolerance.of([original, export.result], session.options.rtol, session.options.atol)
+    pair = Pair(original, export.result, tolerance, known=export.program.results)
     try:
         for sample in export.program.samples or ():
             result = run(sample)

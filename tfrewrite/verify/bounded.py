@@ -23,6 +23,8 @@ STEPS = 50_000
 _STEPS_OF_A_PASS = 50
 _SECONDS_FOR_STEPS = 10
 _MAX_GROWTH = 1 << 30
+# Asking for the memory costs more than a step does, and it can't grow much in this time.
+_SECONDS_BETWEEN_LOOKS = 1e-3
 _MAX_ELEMENTS = 1 << 25
 # The input whose values give the size of an op's result.
 _SIZE_INPUT = {
@@ -45,7 +47,7 @@ class Budget:
         #: Whether NumPy divided by zero, overflowed or made a NaN on the way.
         self.left_the_finite = False
         self._deadline = time.monotonic() + _SECONDS_FOR_STEPS * limit / STEPS
-        self._memory = _peak_memory() + _MAX_GROWTH
+        self._memory, self._next_look = _peak_memory() + _MAX_GROWTH, 0.0
 
     @property
     def exceeded(self) -> bool:
@@ -54,9 +56,13 @@ class Budget:
     def spend(self, steps: int) -> bool:
         """Tells whether the run may go on."""
         self.steps += steps
-        self.out_of_steps |= self.steps > self.limit or time.monotonic() > self._deadline
-        self.too_large |= self.limit < math.inf and _peak_memory() > self._memory
-        return not self.exceeded
+        if self.steps > self.limit:
+            self.out_of_steps = True
+        if (now := time.monotonic()) > self._next_look:
+            self._next_look = now + _SECONDS_BETWEEN_LOOKS
+            self.out_of_steps |= now > self._deadline
+            self.too_large |= self.limit < math.inf and _peak_memory() > self._memory
+        return not (self.out_of_steps or self.too_large)
 
     def allows(self, elements: float) -> bool:
         self.too_large |= not elements <= _MAX_ELEMENTS

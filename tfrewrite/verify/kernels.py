@@ -37,4 +37,5 @@ TAKE_NAN = (ARITHMETIC | REARRANGING | LOOKUPS) | _ops(
 )
 
 #: These have been seen to return, or to raise, on an empty batch.
-TAKE_EMPTY = TAKE_NAN | _ops("AdjustHue AdjustSaturation Const HSVToRGB NoOp ReadVariableOp RGBToHSV TensorListReserve")
+TAKE_EMPTY = TAKE_NAN | _ops("AdjustHue AdjustSaturation Const HSVToRGB NoOp PlaceholderWithDefault ReadVariableOp")
+TAKE_EMPTY |= _ops("RGBToHSV TensorListReserve")

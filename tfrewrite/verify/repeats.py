@@ -7,7 +7,7 @@ import types
 from typing import Any
 
 from tfrewrite import _tf
-from tfrewrite.engine.analysis.equality import same_values
+from tfrewrite.engine.equality import same_values
 from tfrewrite.engine.outcome import Rewrite
 
 

@@ -14,7 +14,7 @@ from tfrewrite._keras.layers import layers_of
 from tfrewrite._keras.library import is_keras_3, library_of
 from tfrewrite.driver.program import Export, Fixed, Program
 from tfrewrite.driver.session import Session
-from tfrewrite.engine.analysis.equality import same_values
+from tfrewrite.engine.equality import same_values
 from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.outcome import Outcome
 from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist

@@ -169,7 +169,9 @@ class Part:
             self.checked = not self.session.discarded
 
     def _confirm(self, graph: Graph, samples: list[Arrays]) -> None:
-        program = Program(graph, samples, None if self.trained else False, name=self.label, guessed=True)
+        program = Program(
+            graph, samples, None if self.trained else False, name=self.label, guessed=True, shares_samples=False
+        )
         self.session.confirm(program, self.session.mend(program))
 
     def _check_first_trace(self, arguments: Arguments) -> None:

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfrewrite._keras.library import is_built_in
 from tfrewrite.driver.program import Fixed
 from tfrewrite.driver.session import Session
-from tfrewrite.engine.analysis.equality import same_values
+from tfrewrite.engine.equality import same_values
 from tfrewrite.lift.eager import traceable
 from tfrewrite.report.errors import Error, gist
 from tfrewrite.subjects.arguments import Arguments, as_samples, example_calls

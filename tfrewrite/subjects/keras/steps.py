@@ -86,7 +86,9 @@ class Steps:
             if any(node.origin.owner is None for node in self.session.rejected(graph)):
                 self.session.mend(Program(graph, training=False, name=name))
             return
-        program = Program(graph, samples, False, name=name, guessed=step != TRAIN or not self.inputs.batches)
+        program = Program(
+            graph, samples, False, name=name, guessed=step != TRAIN or not self.inputs.batches, shares_samples=False
+        )
         outcome = self.session.mend(program)
         if outcome.changes or (outcome.hosted and self.model.distribute_strategy.num_replicas_in_sync == 1):
             self._mend_own_ops(step, outcome)

@@ -15,8 +15,9 @@ from tfrewrite.targets.tflite import worker
 _WORKER = Worker(worker.__file__, seconds=60)
 
 
-def run(content: bytes, sample: Arrays) -> list[np.ndarray]:
-    return list(_WORKER.ask(content, "run", list(sample)))
+def run(content: bytes, sample: Arrays, *, keeps_state: bool = True) -> list[np.ndarray]:
+    """A model that `keeps_state` gets a new interpreter for each run."""
+    return list(_WORKER.ask(content, "run", list(sample), keeps_state))
 
 
 def call(content: bytes, key: str, sample: Arrays) -> list[np.ndarray]:

@@ -15,8 +15,10 @@ import tensorflow as tf
 from tfrewrite import quiet
 from tfrewrite._tf import flatbuffer, tflite_model
 from tfrewrite._tf.converter import UNPOLISHED, no_functions_left_over, no_trace_under_way
+from tfrewrite.engine import reuse
 from tfrewrite.engine.analysis import bisection
 from tfrewrite.engine.capabilities import Capabilities
+from tfrewrite.engine.equality import structure_of
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.reading import CALLS, LOOPS
@@ -149,7 +151,8 @@ class TFLite(Target):
         return tflite_runtime.runner(content, graph) if self.can_run(content) else None
 
     def guarded_runner(self, graph: Graph) -> Runner | None:
-        return self.runner(graph) and tflite_runtime.guarded_runner(self.convert(graph), graph)
+        content = self.convert(graph)
+        return tflite_runtime.guarded_runner(content, graph) if self.can_run(content) else None
 
     def accepts(self, op: tflite_model.Op) -> bool:
         """Whether the runtime has a kernel for an op that the converter has not made."""
@@ -162,7 +165,8 @@ class TFLite(Target):
     def convert(self, graph: Graph) -> bytes:
         """`tflite_log.nodes_named` finds the node that a tensor of the result comes from."""
         if graph not in self._converted:
-            self._converted[graph] = self._trial(graph, (), **UNPOLISHED)
+            make, structure = lambda: self._trial(graph, (), **UNPOLISHED), structure_of(graph)
+            self._converted[graph] = reuse.made_once((self, structure.nodes), graph, make) if structure else make()
         return self._converted[graph]
 
     def converted(self, graph: Graph) -> bytes | None:

@@ -47,8 +47,9 @@ def answer(content: bytes, job: str, *arguments: Any) -> Any:
         return str(error) or type(error).__name__
 
 
-def _run(content: bytes, sample: Sequence[np.ndarray]) -> list[np.ndarray]:
-    return invoke(interpreter_class()(model_content=content), sample)
+def _run(content: bytes, sample: Sequence[np.ndarray], keeps_state: bool) -> list[np.ndarray]:
+    """One interpreter is resized from sample to sample, as in an app. Some kernels fail only then."""
+    return invoke(interpreter_class()(model_content=content) if keeps_state else _kept(content, False), sample)
 
 
 def _call(

@@ -29,8 +29,6 @@ class Xla(Target):
     capabilities = Capabilities("xla", uses_xla=True, dynamic_shapes=False)
     compiles_models = True
     trains = True
-    #: Two checks in a row run the same graph, and compiling it is most of their cost.
-    _latest: tuple[Graph, Runner] | None = None
 
     @property
     def judge(self) -> str:
@@ -79,11 +77,7 @@ class Xla(Target):
     def runner(self, graph: Graph) -> Runner | None:
         if not runs_on_cpu():
             return None
-        latest, compiled = self._latest or (None, None)
-        if latest is not graph or compiled is None:
-            compiled = Sandbox(graph).runner(jit_compile=True)
-        # Copies of variables would go stale, and hold their memory.
-        self._latest = None if graph.captures else (graph, compiled)
+        compiled = Sandbox(graph).runner(jit_compile=True)
 
         def run(sample: Arrays) -> Result:
             try:
