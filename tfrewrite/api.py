@@ -15,7 +15,7 @@ from tfrewrite.driver.program import Options
 from tfrewrite.driver.session import Session
 from tfrewrite.engine import reading
 from tfrewrite.engine.registry import Registry
-from tfrewrite.files import models, tflite_model
+from tfrewrite.files import frozen_graph, models, tflite_model
 from tfrewrite.files.quantized import samples as calibration
 from tfrewrite.files.quantized.choice import LoopNotQuantized
 from tfrewrite.report.errors import Error, MismatchError, UnsupportedError
@@ -99,7 +99,7 @@ def split(subject: Any, target: Any = "tpu", *, inputs: Any = None, **options: A
         raise Error(f"split has no option {', '.join(unknown)}.")
     rules, disable = options.pop("rules", ()), options.pop("disable", ())
     checked = _validated(Options(**options))
-    subject, _ = _begin(subject, targets.resolve(target), checked)
+    subject, inputs, _ = _begin(subject, inputs, targets.resolve(target), checked)
     halves = splitting.split(subject, inputs, checked)
     core = _fixed(halves.core, target, halves.inputs, checked, rules, disable)
     session_of(core).record_checks(halves.checks)
@@ -119,7 +119,8 @@ def check(subject: Any, target: Any = "tpu", *, inputs: Any = None, tpu_generati
     With target="tpu", `tpu_generation` ("v5e", for one) also compiles for that chip with Google's TPU compiler, and
     reports memory and estimated time. That needs the `tpu-compiler` extra.
     """
-    subject, session = _begin(subject, targets.resolve(target, tpu_generation), _validated(Options(), inputs))
+    resolved = targets.resolve(target, tpu_generation)
+    subject, inputs, session = _begin(subject, inputs, resolved, _validated(Options(), inputs))
     if session.target.capabilities.runs_files:
         subject = module.narrowed(subject, None)
     with contextlib.suppress(UnsupportedError, MismatchError):
@@ -161,7 +162,7 @@ def to_tflite(subject: Any, inputs: Any = None, target: Any = "tflite", **option
     custom_ops = validation.flag("allow_custom_ops", options.pop("allow_custom_ops", False))
     batch_size = validation.batch_size(options.pop("batch_size", None))
     settings = Options(**options)
-    subject = models.load(subject, compiled=False) if isinstance(subject, str | os.PathLike) else subject
+    subject, inputs = _loaded(subject, inputs, compiled=False)
     subject = module.narrowed(subject, keys)
 
     def converted(form: str | None) -> tuple[tflite_model.Converted, Session]:
@@ -256,21 +257,27 @@ def _validated(options: Options, inputs: Any = None) -> Options:
 def _fixed(
     subject: Any, target: Any, inputs: Any, options: Options, rules: Iterable[Any], disable: Iterable[str]
 ) -> Any:
-    subject, session = _begin(subject, targets.resolve(target), _validated(options, inputs), rules, disable)
+    resolved, options = targets.resolve(target), _validated(options, inputs)
+    subject, inputs, session = _begin(subject, inputs, resolved, options, rules, disable)
     fixed = session.finish(subjects.fix(subject, inputs, session))
     vars(fixed)[_SESSION] = session
     return fixed
 
 
 def _begin(
-    subject: Any, target: Target, options: Options, rules: Iterable[Any] = (), disable: Iterable[str] = ()
-) -> tuple[Any, Session]:
-    """The subject, loaded if it is a path, and a session for the place where it will run."""
+    subject: Any, inputs: Any, target: Target, options: Options, rules: Iterable[Any] = (), disable: Iterable[str] = ()
+) -> tuple[Any, Any, Session]:
+    """The subject, loaded if it is a path, its examples, and a session for the place where it will run."""
     registry = Registry(rules, disable, target.rule_names)
-    if isinstance(subject, str | os.PathLike):
-        subject = models.load(subject, compiled=target.trains)
+    subject, inputs = _loaded(subject, inputs, compiled=target.trains)
     # Whatever the target, its input pipeline runs on a CPU beside it.
     is_data = subjects.is_data(subject, registry)
     if options.cache is not None and not is_data:
         raise Error("`cache` is for a dataset, a Sequence or a generator.")
-    return subject, Session(Host(target.name) if is_data else target, registry, options)
+    return subject, inputs, Session(Host(target.name) if is_data else target, registry, options)
+
+
+def _loaded(subject: Any, inputs: Any, *, compiled: bool) -> tuple[Any, Any]:
+    if isinstance(subject, str | os.PathLike):
+        return frozen_graph.fed(models.load(subject, compiled=compiled), inputs)
+    return subject, inputs

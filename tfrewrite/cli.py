@@ -171,17 +171,20 @@ def _rules(arguments: argparse.Namespace, stage: Stage) -> Outcome:
 
 def _loaded(arguments: argparse.Namespace, stage: Stage) -> tuple[Any, Any]:
     from tfrewrite import targets
-    from tfrewrite.files import examples, models
+    from tfrewrite.files import examples, frozen_graph, models
     from tfrewrite.subjects import module
 
     target = targets.resolve(arguments.target)
     stage("loading the model")
     output = str(getattr(arguments, "output", "")).lower()
     subject = models.load(arguments.model, unsafe=arguments.unsafe, compiled=target.trains or output.endswith(".keras"))
+    arrays = examples.read(arguments.inputs) if arguments.inputs else None
+    if arrays:
+        subject, arrays = frozen_graph.with_defaults_from(subject, arrays)
     if arguments.signature:
         with _about(arguments.model):
             subject = module.narrowed(subject, arguments.signature)
-    return subject, examples.load(arguments.inputs, subject) if arguments.inputs else None
+    return subject, examples.in_order(arrays, subject, arguments.inputs) if arrays else None
 
 
 @contextlib.contextmanager

@@ -14,9 +14,8 @@ from tfrewrite.files import paths
 from tfrewrite.report.errors import Error, gist
 
 
-def load(path: Path, subject: Any) -> tuple[np.ndarray, ...]:
+def in_order(arrays: dict[str, np.ndarray], subject: Any, path: Path) -> tuple[np.ndarray, ...]:
     """Arrays named after the subject's inputs go to those; others are taken in the order in which they were saved."""
-    arrays = _arrays(path)
     names, has_signature = _input_names(subject)
     wanted = next((option for option in names if set(option) == set(arrays)), None)
     if wanted is None and len(arrays) > 1 and not all(re.fullmatch(r"arr_\d+", key) for key in arrays):
@@ -27,7 +26,7 @@ def load(path: Path, subject: Any) -> tuple[np.ndarray, ...]:
     return tuple(x if has_signature or x.dtype != np.float64 else x.astype(np.float32) for x in ordered)
 
 
-def _arrays(path: Path) -> dict[str, np.ndarray]:
+def read(path: Path) -> dict[str, np.ndarray]:
     if not paths.is_there(path):
         raise Error(f"{path}: there is no such file.")
     try:

@@ -12,15 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
-from google.protobuf import message, text_format
 
 from tfrewrite import _tf
-from tfrewrite.files import keras_files, old_control_flow, old_iterators, paths, saved_model_folder
+from tfrewrite.files import frozen_graph, keras_files, old_control_flow, paths, saved_model_folder
 from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
 
 _CODE = re.compile(r"(?P<file>.+\.py)(:(?P<name>[^:/\\]*))?", re.IGNORECASE | re.DOTALL)
-_OLD_VARIABLES = ("Variable", "VariableV2")
-_NOT_OUTPUTS = ("Const", "NoOp", "Placeholder", "Assert")
 
 
 def source_path(given: str | os.PathLike[str]) -> Path:
@@ -83,7 +80,7 @@ def _folder(path: Path, unsafe: bool, compiled: bool) -> Any:
 def _modernized(signature: Any) -> Any:
     """TensorFlow 1's first kind of variable can't be compiled, converted or saved again, so it becomes a constant."""
     ops = signature.graph.get_operations()
-    variables = [op.outputs[0] for op in ops if op.type in _OLD_VARIABLES]
+    variables = [op.outputs[0] for op in ops if op.type in frozen_graph.OLD_VARIABLES]
     if any(op.type.startswith(("Assign", "Scatter", "CountUpTo")) for op in ops):
         return signature
     if not variables and not old_control_flow.is_used_in(signature):
@@ -112,41 +109,7 @@ def _file(path: Path, unsafe: bool, compiled: bool) -> Any:
         return keras_files.load_hdf5(path, unsafe, compiled)
     if path.suffix.lower() == ".index" or ".data-" in path.name:
         raise keras_files.weights_only(path)
-    return _frozen_graph(path)
-
-
-def _frozen_graph(path: Path) -> tf.Module:
-    """Its placeholders are the inputs, and the tensors that nothing reads are the outputs."""
-    definition = tf.compat.v1.GraphDef()
-    try:
-        if path.suffix.lower() == ".pbtxt":
-            text_format.Parse(path.read_bytes(), definition)
-        else:
-            definition.ParseFromString(path.read_bytes())
-    except (message.DecodeError, text_format.ParseError, UnicodeError):
-        definition.Clear()
-    if not definition.node:
-        raise Error(f"{path}: this is not a Keras file or a frozen graph, or it is cut off; save the model again.")
-    if any(node.op in (*_OLD_VARIABLES, "VarHandleOp") for node in definition.node):
-        raise Error(f"{path}: the graph has variables but not their values. Give the SavedModel, or freeze it first.")
-    try:
-        with foreign_code():
-            kept = old_iterators.without_iterators(definition)
-            whole = tf.compat.v1.wrap_function(lambda: tf.graph_util.import_graph_def(kept, name=""), [])
-            ops = whole.graph.get_operations()
-            inputs = {op.name: op.outputs[0] for op in ops if op.type == "Placeholder"}
-            unread = [op for op in ops if op.outputs and not any(y.consumers() for y in op.outputs)]
-            ends = [op for op in unread if op.type not in _NOT_OUTPUTS]
-            outputs = {op.name: op.outputs[0] for op in old_control_flow.results_among(ends, whole.graph)}
-            pruned = old_control_flow.modernized(whole.prune(list(inputs.values()), outputs))
-            specs = [tf.TensorSpec(x.shape, x.dtype, name) for name, x in inputs.items()]
-            module = tf.Module()
-            module.signatures = {
-                "serving_default": tf.function(lambda *x: pruned(*x), autograph=False).get_concrete_function(*specs)
-            }
-    except ForeignError as failed:
-        raise Error(f"{path}: the graph can't be imported: {gist(failed.error)}") from failed.error
-    return module
+    return frozen_graph.load(path)
 
 
 def _from_code(path: Path, name: str) -> Any:
@@ -154,12 +117,13 @@ def _from_code(path: Path, name: str) -> Any:
     if not name:
         raise Error(f"{path}: name the model in the file, as in {path.name}:model.")
     spec = importlib.util.spec_from_loader(path.stem, importlib.machinery.SourceFileLoader(path.stem, str(path)))
-    assert spec is not None and spec.loader is not None
+    assert spec is not None
     module = importlib.util.module_from_spec(spec)
     sys.modules.setdefault(path.stem, module)
     sys.path.insert(0, str(path.resolve().parent))
     try:
-        spec.loader.exec_module(module)
+        # The loader would leave a __pycache__ in the user's folder.
+        exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
         found = getattr(module, name, None)
         if inspect.isfunction(found) and not inspect.signature(found).parameters:
             found = found()

@@ -162,7 +162,10 @@ class _Scope:
             scope = _Scope(layout, (*self._nesting, (name, side)), self)
             return [scope.value(sides(op)[name, side]) for op in merges]
 
-        results = tf.cond(self.value(layout.predicates[name]), lambda: branch(1), lambda: branch(0))
+        predicate = self.value(layout.predicates[name])
+        known = tf.get_static_value(predicate)
+        # A branch that never runs may hold dropout, which would make the whole count as random.
+        results = tf.cond(predicate, lambda: branch(1), lambda: branch(0)) if known is None else branch(int(known))
         self.built.update({op: [result, None] for op, result in zip(merges, results)})
 
     def _loop(self, nesting: Nesting) -> None:

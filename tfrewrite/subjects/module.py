@@ -17,6 +17,8 @@ from tfrewrite.subjects import function, linking
 from tfrewrite.subjects.arguments import Arguments, as_sample, example_calls
 from tfrewrite.subjects.function import FixedFunction, Source
 
+#: The attribute in which the reader of a file leaves notes for the report.
+NOTES = "_tfrewrite_notes"
 _TF_FUNCTION = (tf.types.experimental.PolymorphicFunction, tf.types.experimental.ConcreteFunction)
 
 
@@ -40,8 +42,9 @@ def narrowed(subject: Any, keys: Sequence[str] | None) -> Any:
         return subject
     part = tf.Module()
     part.whole = subject  # It owns the variables, tables and assets.
+    vars(part)[NOTES] = vars(subject).get(NOTES, ())
     if signatures:
-        part.signatures = _tf.signature_map({key: signatures[key] for key in keys or known})
+        vars(part)["signatures"] = {key: signatures[key] for key in keys or known}
     else:
         vars(part).update({key: _as_tf_function(functions[key]) for key in keys or known})
     return part
@@ -65,6 +68,7 @@ def fix(subject: Any, inputs: Any, session: Session) -> Fixed:
     holder = subject if isinstance(subject, tf.Module) else None
 
     def attempt() -> tuple[dict[str, Fixed], dict[str, Fixed]]:
+        session.note(*vars(subject).get(NOTES, ()))
         given = lambda taker: inputs if taker in takers else None
         of_functions = {name: _function(f, given(f), session, name, holder) for name, f in functions.items()}
         of_signatures = {key: function.fix(f, given(f), session, key) for key, f in signatures.items()}
