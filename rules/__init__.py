@@ -28,6 +28,7 @@ PRECEDENCE = (
     "tfrewrite_rules.ops.gpu.reductions",
     "tfrewrite_rules.ops.gpu.sines",
     "tfrewrite_rules.ops.gpu.slices",
+    "tfrewrite_rules.ops.nn.losses",
     "tfrewrite_rules.ops.indexing.gathers",
     "tfrewrite_rules.ops.indexing.padded",
     "tfrewrite_rules.ops.reductions.scans",

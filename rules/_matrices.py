@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrewrite.extend import Node, gradient_of
+import tfrewrite
+from tfrewrite.extend import Capabilities, Node, gradient_of
 from tfrewrite_rules._shapes import dims
 
 Tensors = Sequence[tf.Tensor]
+# Unrolled, an iteration on such a matrix is about 6,000 ops. The converter takes minutes for twice as many.
+_LARGEST_UNROLLED = 6
 
 
 def stacked(x: tf.Tensor) -> tf.Tensor:
@@ -155,6 +158,16 @@ def iterate(go_on: Callable[..., tf.Tensor], step: Callable[..., Tensors], *stat
         return [k + 1, *following]
 
     return list(tf.while_loop(go_on, body, [tf.constant(0), *start])[1:])
+
+
+def unrolls(target: Capabilities, size: Any) -> bool:
+    """Whether the target writes out every step that an iteration may take. Declines a matrix too large for that."""
+    if target.dynamic_shapes or not target.runs_files:
+        return False
+    if isinstance(size, int) and size > _LARGEST_UNROLLED:
+        limit = f"{_LARGEST_UNROLLED}×{_LARGEST_UNROLLED}"
+        raise tfrewrite.Decline(f"{target} has no loops, and past {limit} its unrolled iteration is too large")
+    return True
 
 
 def repeat(times: Any, step: Callable[..., Tensors], *state: Any) -> list[tf.Tensor]:

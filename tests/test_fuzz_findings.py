@@ -146,3 +146,37 @@ def test_a_dataset_searches_an_empty_table():
 def test_gradients_that_plain_xla_takes_otherwise_are_noted(function):
     _, report = fixed(function, "xla", IMAGES)
     assert any("under XLA, the gradient" in note for note in report.notes)
+
+
+def test_a_convolution_that_is_resized_to_an_empty_batch_is_noted():
+    _, report = fixed(lambda x: [tf.nn.conv2d(x, tf.ones([2, 2, 3, 3]), 1, "SAME")], "tflite", IMAGES)
+    assert any("on an empty batch" in note for note in report.notes)
+
+
+GAINS = {"out": 0.5}
+
+
+def scaled_but_for_the_last(x):
+    out = x * GAINS["out"]
+    for _ in range(1, len(x)):
+        out[-1] = out.sum()
+    return out
+
+
+def test_a_callback_that_follows_state_is_also_tried_on_an_empty_batch():
+    _, report = fixed(calling(scaled_but_for_the_last), "xla", FLOATS)
+    assert any("differs on an empty batch" in note for note in report.notes)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("body", [lambda x: (x > 0) * np.log(x), lambda x: np.log(x) * (x > 0).astype("float32")])
+def test_false_times_nan_stays_nan_under_xla(body):
+    run, _ = fixed(calling(body), "xla", np.abs(FLOATS))
+    x = np.float32([2, 0, -1])
+    np.testing.assert_allclose(run(x)[0], body(x), rtol=1e-6)
+
+
+def test_that_plain_xla_makes_it_zero_is_noted():
+    run, report = fixed(lambda x: [tf.cast(x > 0, tf.float32) * tf.math.log(x)], "xla", np.abs(FLOATS))
+    assert run(np.float32([-1]))[0] == 0
+    assert any("False times NaN" in note for note in report.notes)

@@ -6,6 +6,15 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfrewrite_rules._shapes import dims
+from tfrewrite_rules._xla import traced_for_xla
+
+
+def _for_sorting(keys: tf.Tensor) -> tf.Tensor:
+    """XLA sorts -0.0 apart from 0.0. And it sorts integers twice as fast, so it gets some in the same order."""
+    if keys.dtype != tf.float32 or not traced_for_xla():
+        return tf.where(tf.equal(keys, 0), tf.zeros([], keys.dtype), keys)
+    bits = tf.bitcast(tf.stop_gradient(keys), tf.int32)
+    return tf.where(bits < 0, tf.int32.min - bits, bits)
 
 
 class Ties:
@@ -20,9 +29,7 @@ class Ties:
         if matrix.dtype.is_floating:
             keys = tf.cast(matrix, tf.float64 if matrix.dtype == tf.float64 else tf.float32)
             keys = keys if descending else -keys
-            # XLA sorts -0.0 apart from 0.0.
-            keys = tf.where(tf.equal(keys, 0), tf.zeros([], keys.dtype), keys)
-            keys = tf.where(tf.equal(keys, keys), keys, tf.constant(-math.inf, keys.dtype))
+            keys = _for_sorting(tf.where(tf.equal(keys, keys), keys, tf.constant(-math.inf, keys.dtype)))
         else:
             if matrix.dtype == tf.uint64:
                 matrix = tf.bitcast(matrix, tf.int64) + tf.int64.min

@@ -36,6 +36,24 @@ def scanned(combine: Callable[[tf.Tensor, tf.Tensor], tf.Tensor], x: tf.Tensor) 
     return for_powers_of_two(dims(x)[1], step, x)
 
 
+def scanned_in_pairs(combine: Callable[[tf.Tensor, tf.Tensor], tf.Tensor], x: tf.Tensor) -> tf.Tensor:
+    """The same for a fixed shape [1, n, m], by Brent and Kung's pairs: 2 n work, in twice as many ops."""
+
+    def scan(rows: tf.Tensor, count: int) -> tf.Tensor:
+        if count == 1:
+            return rows
+        if count % 2:
+            most = scan(rows[:-1], count - 1)
+            return tf.concat([most, combine(most[-1:], rows[-1:])], 0)
+        first, second = rows[0::2], rows[1::2]
+        seconds = scan(combine(first, second), count // 2)
+        firsts = tf.concat([first[:1], combine(seconds[:-1], first[1:])], 0) if count > 2 else first
+        return tf.reshape(tf.concat([firsts, seconds], 1), [count, width])
+
+    _, length, width = x.shape
+    return tf.reshape(scan(tf.reshape(x, [length, width]), length), x.shape)
+
+
 def insertion_points(rows: tf.Tensor, values: tf.Tensor, *, after_equals: bool) -> tf.Tensor:
     """For each row of `values`, where they would go in that row of the sorted `rows`: a binary search."""
     count, length = dims(rows)

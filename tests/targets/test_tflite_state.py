@@ -148,3 +148,25 @@ def test_a_model_with_fake_quantization_becomes_integers():
     content = bytes(tfrewrite.to_tflite(model, x, optimizations=[tf.lite.Optimize.DEFAULT]))
     assert np.int8 in {detail["dtype"] for detail in Interpreter(model_content=content).get_tensor_details()}
     assert_close(interpret(content, x), model(x), atol=6 / 255)
+
+
+def test_a_classifier_trains_on_batches_of_any_size():
+    def classifier():
+        module = tf.Module()
+        module.kernel = tf.Variable(normal(4, 3))
+
+        @tf.function(input_signature=[tf.TensorSpec([None, 4], name="x"), tf.TensorSpec([None], tf.int32, "y")])
+        def train(x, y):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(y, x @ module.kernel))
+            module.kernel.assign_sub(0.5 * tape.gradient(loss, module.kernel))
+            return {"loss": loss}
+
+        module.train = train
+        return module
+
+    original, converted = classifier(), tfrewrite.to_tflite(classifier(), (normal(2, 4), np.int32([0, 2])))
+    train = Interpreter(model_content=bytes(converted)).get_signature_runner("train")
+    for size in (5, 1, 3):
+        x, y = normal(size, 4, seed=size), np.arange(size, dtype="int32") % 3
+        assert_close(train(x=x, y=y), original.train(x, y), 1e-4)

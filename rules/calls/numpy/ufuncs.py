@@ -12,6 +12,7 @@ import tensorflow as tf
 from tfrewrite import Decline
 from tfrewrite.extend import note
 from tfrewrite.extend.arrays import Masked, Padded, asarray, elementwise, raises
+from tfrewrite_rules._xla import traced_for_xla
 from tfrewrite_rules.calls import _padded
 from tfrewrite_rules.calls.numpy._common import (
     Function,
@@ -26,6 +27,8 @@ from tfrewrite_rules.calls.numpy._common import (
     widened,
 )
 from tfrewrite_rules.calls.numpy.indexing import nonzero
+
+_KEEP_VALUES = frozenset("BroadcastTo Cast ExpandDims Identity Reshape Squeeze StridedSlice Transpose".split())
 
 
 def _whole(function: Function) -> Function:
@@ -51,6 +54,18 @@ def _divided(on_floats: Function, on_integers: Function) -> Function:
         return tf.where(b == 0, number(0, a), on_integers(a, tf.where(b == 0, number(1, b), b)))
 
     return divide
+
+
+def _multiply(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    """XLA turns a product with a cast bool into a select, so that False times NaN is 0. It can't see through abs."""
+    hides = a.dtype.is_floating and traced_for_xla()
+    return tf.multiply(*(tf.abs(x) if hides and _was_bool(x) else x for x in (a, b)))
+
+
+def _was_bool(x: tf.Tensor) -> bool:
+    while tf.is_symbolic_tensor(x) and x.op.type in _KEEP_VALUES:
+        x = x.op.inputs[0]
+    return bool(x.dtype == tf.bool)
 
 
 def _floor_divide(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
@@ -130,7 +145,7 @@ def _add(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 UFUNCS: dict[str, Function] = {
     "add": _add,
     "subtract": tf.subtract,
-    "multiply": tf.multiply,
+    "multiply": _multiply,
     "divide": tf.truediv,
     "floor_divide": _divided(_floor_divide, tf.math.floordiv),
     "remainder": _divided(tf.math.floormod, tf.math.floormod),

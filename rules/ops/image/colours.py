@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Sample
+from tfrewrite.extend import Capabilities, Sample
 from tfrewrite_rules._pixels import clamped
 from tfrewrite_rules._samples import uniform
 from tfrewrite_rules._shapes import dims, unstacked
@@ -54,11 +54,14 @@ def saturation_via_scaling(images: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
 @tfrewrite.rule(
     "AdjustContrastv2", samples=[Sample(lambda x: tf.image.adjust_contrast(x, 1.6), _IMAGES, targets="tflite")]
 )
-def contrast_via_mean(images: tf.Tensor, contrast_factor: tf.Tensor) -> tf.Tensor:
+def contrast_via_mean(images: tf.Tensor, contrast_factor: tf.Tensor, *, target: Capabilities) -> tf.Tensor:
     """Scales each value's distance from its channel's mean."""
     x, rank = _widened(images), len(dims(images))
     # One axis at a time keeps each sum short, and so its rounding small.
     mean = tf.reduce_mean(tf.reduce_mean(x, rank - 3, keepdims=True), rank - 2, keepdims=True)
+    if target.runs_files and target.dynamic_shapes and x.shape[-2:].is_fully_defined():
+        # With a whole row of means, the interpreter's inner loop runs over more than three channels.
+        mean = tf.gather(mean, tf.zeros(x.shape[-2], tf.int32), axis=rank - 2)
     return tf.cast((x - mean) * tf.cast(contrast_factor, x.dtype) + mean, images.dtype)
 
 

@@ -68,9 +68,16 @@ def scatter_extreme_via_segments(tensor: tf.Tensor, indices: tf.Tensor, updates:
     original = tf.tensor_scatter_nd_max if largest else tf.tensor_scatter_nd_min
 
     def combine(rows: tf.Tensor, ids: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:
-        best = extremes(updates, ids, dims(rows)[0], largest)
-        named = sizes_of(ids, dims(rows)[0])[:, None] > 0
-        return tf.where(named & (best > rows if largest else best < rows), best, rows)
+        count, few = dims(rows)[0], dims(updates)[0]
+        beats = tf.greater if largest else tf.less
+        if not (isinstance(count, int) and isinstance(few, int) and 0 < few < count):
+            best = extremes(updates, ids, count, largest)
+            return tf.where((sizes_of(ids, count)[:, None] > 0) & beats(best, rows), best, rows)
+        # Only the named rows are compared. The last update of each stands for it.
+        named = tf.maximum(ids, 0)
+        last = tf.where(ids < 0, ids, tf.gather(tf.math.unsorted_segment_max(tf.range(few), ids, count), named))
+        best, old = extremes(updates, last, few, largest), tf.gather(rows, named)
+        return overwritten(rows, ids, tf.where(beats(best, old), best, old))
 
     return with_gradient_of(
         lambda tensor, updates: original(tensor, indices, updates),

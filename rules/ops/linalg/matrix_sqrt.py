@@ -4,23 +4,24 @@ import numpy as np
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Sample, note
+from tfrewrite.extend import Capabilities, Sample, note
 from tfrewrite_rules import _matrices as mx
 from tfrewrite_rules._elimination import inverse
 from tfrewrite_rules._samples import normal
 from tfrewrite_rules._shapes import dims
 
-_MAX_STEPS = 30
+_MAX_STEPS, _UNROLLED_STEPS = 30, 12
 
 
 @tfrewrite.rule(
     "MatrixSquareRoot",
     samples=[Sample(tf.linalg.sqrtm, normal(2, 3, 3) + 4 * np.eye(3, dtype="float32"), targets=("xla", "tflite"))],
 )
-def matrix_sqrt_via_iteration(x: tf.Tensor) -> mx.Tensors:
+def matrix_sqrt_via_iteration(x: tf.Tensor, *, target: Capabilities) -> mx.Tensors:
     """The scaled Denman-Beavers iteration; NaN where it finds no principal root."""
     note("the square root of a matrix that is singular, or has a negative eigenvalue, may be NaN", matters=True)
-    return mx.with_gradient([x], lambda x: [mx.unstacked(_root(mx.stacked(x)), x)], _gradient)
+    steps = _UNROLLED_STEPS if mx.unrolls(target, dims(x)[-1]) else _MAX_STEPS
+    return mx.with_gradient([x], lambda x: [mx.unstacked(_root(mx.stacked(x), steps), x)], _gradient)
 
 
 def _gradient(inputs: mx.Tensors, outputs: mx.Tensors, upstream: mx.Tensors) -> mx.Tensors:
@@ -31,7 +32,7 @@ def _gradient(inputs: mx.Tensors, outputs: mx.Tensors, upstream: mx.Tensors) -> 
     return [mx.unstacked(mx.scaled(_root(block)[:, :n, n:], 1 / factor), inputs[0])]
 
 
-def _root(stack: tf.Tensor) -> tf.Tensor:
+def _root(stack: tf.Tensor, steps: int = _MAX_STEPS) -> tf.Tensor:
     a, scale, finite = mx.normalized(stack)
     n, eps = dims(a)[1], mx.epsilon(a)
     # Convergence is quadratic, so the error after a step is about the square of its change.
@@ -46,7 +47,7 @@ def _root(stack: tf.Tensor) -> tf.Tensor:
         return mx.largest(new - root) / mx.largest(new), new, new_inverse
 
     def go_on(k: tf.Tensor, change: tf.Tensor, *_: tf.Tensor) -> tf.Tensor:
-        return (k < _MAX_STEPS) & tf.reduce_any(change > tolerance)
+        return (k < steps) & tf.reduce_any(change > tolerance)
 
     # The shift is below rounding, except on an exact zero, which it makes invertible.
     one = mx.identity(n, n, a)

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Node, Sample, note
+from tfrewrite.extend import Capabilities, Node, Sample, note
 from tfrewrite_rules import _matrices as mx
 from tfrewrite_rules._householder import Householder, with_rows
 from tfrewrite_rules._samples import normal
@@ -15,16 +15,18 @@ from tfrewrite_rules._shapes import dims
 
 # Convergence is quadratic, and takes about ten sweeps. The limit only ends a chase after rounding noise.
 _MAX_SWEEPS = 30
+# Enough for the small matrices that are unrolled.
+_UNROLLED_SWEEPS = 8
 _SQUARE, _TALL = normal(2, 4, 4), normal(2, 5, 3)
 _OTHER_VECTORS = "{} may have other signs than TensorFlow's, and span the space of a repeated value in another way"
 
 
 @tfrewrite.rule("SelfAdjointEigV2", samples=[Sample(tf.linalg.eigvalsh, _SQUARE, targets="tflite")])
-def eigenvalues_via_jacobi(x: tf.Tensor, *, compute_v: bool, node: Node) -> mx.Tensors:
+def eigenvalues_via_jacobi(x: tf.Tensor, *, compute_v: bool, node: Node, target: Capabilities) -> mx.Tensors:
     """Two-sided Jacobi rotations, until the matrix is diagonal."""
     if node.outputs[1].used:
         raise tfrewrite.Decline("it gives no eigenvectors")
-    return mx.with_own_gradient(node, [x], partial(_eigh, vectors=compute_v))
+    return mx.with_own_gradient(node, [x], partial(_eigh, vectors=compute_v, target=target))
 
 
 def _comparable_eigh(*outputs: tf.Tensor) -> list[tf.Tensor]:
@@ -39,12 +41,12 @@ def _comparable_eigh(*outputs: tf.Tensor) -> list[tf.Tensor]:
     canonical=_comparable_eigh,
     samples=[Sample(lambda x: _comparable_eigh(*tf.linalg.eigh(x)), _SQUARE, shapes=[[None, 4, 4]], targets="tflite")],
 )
-def eigenvectors_via_jacobi(x: tf.Tensor, *, node: Node) -> mx.Tensors:
+def eigenvectors_via_jacobi(x: tf.Tensor, *, node: Node, target: Capabilities) -> mx.Tensors:
     """Two-sided Jacobi rotations, whose product holds the eigenvectors."""
     if not node.outputs[1].used:
         raise tfrewrite.Decline("no eigenvectors are needed")
     note(_OTHER_VECTORS.format("eigenvectors"), matters=True)
-    return mx.with_own_gradient(node, [x], partial(_eigh, vectors=True))
+    return mx.with_own_gradient(node, [x], partial(_eigh, vectors=True, target=target))
 
 
 def _comparable_svd(*outputs: tf.Tensor) -> list[tf.Tensor]:
@@ -69,7 +71,9 @@ def _comparable_svd(*outputs: tf.Tensor) -> list[tf.Tensor]:
         Sample(partial(tf.linalg.svd, compute_uv=False), _TALL[0].T, targets="tflite"),
     ],
 )
-def svd_via_jacobi(x: tf.Tensor, *, compute_uv: bool, full_matrices: bool, node: Node) -> mx.Tensors:
+def svd_via_jacobi(
+    x: tf.Tensor, *, compute_uv: bool, full_matrices: bool, node: Node, target: Capabilities
+) -> mx.Tensors:
     """Pivoted QR, then one-sided Jacobi rotations until the rows of R are orthogonal."""
     if node.outputs[1].used or node.outputs[2].used:
         note(_OTHER_VECTORS.format("singular vectors"), matters=True)
@@ -77,14 +81,14 @@ def svd_via_jacobi(x: tf.Tensor, *, compute_uv: bool, full_matrices: bool, node:
     def compute(x: tf.Tensor) -> list[Any]:
         stack, (rows, columns) = mx.stacked(x), dims(x)[-2:]
         wide = isinstance(rows, int) and (not isinstance(columns, int) or columns > rows)
-        s, *vectors = _svd(mx.adjoint_of(stack) if wide else stack, compute_uv, full_matrices)
+        s, *vectors = _svd(mx.adjoint_of(stack) if wide else stack, compute_uv, full_matrices, target)
         results = [mx.unstacked(y, x) for y in (s, *(vectors[::-1] if wide else vectors))]
         return results if compute_uv else [*results, None, None]
 
     return mx.with_own_gradient(node, [x], compute)
 
 
-def _eigh(x: tf.Tensor, *, vectors: bool) -> list[Any]:
+def _eigh(x: tf.Tensor, *, vectors: bool, target: Capabilities) -> list[Any]:
     stack, n = mx.stacked(x), dims(x)[-1]
     # As in TensorFlow, only the lower triangle counts.
     a, scale, finite = mx.normalized(tf.where(mx.offsets(n, n) <= 0, stack, mx.adjoint_of(stack)))
@@ -96,7 +100,7 @@ def _eigh(x: tf.Tensor, *, vectors: bool) -> list[Any]:
         return tf.math.real(mx.diagonal(a)), 0.5 * (across + tf.math.conj(tf.gather(across, partners, axis=1)))
 
     # Not by a transpose: one inside a loop can make the TFLite converter fail.
-    a, *basis = _sweeps(a, entries, lambda a, turn: turn(turn(a), axis=2), mx.epsilon(a) ** 2, vectors)
+    a, *basis = _sweeps(a, entries, lambda a, turn: turn(turn(a), axis=2), mx.epsilon(a) ** 2, vectors, target)
     values = tf.math.real(mx.diagonal(a))
     order = mx.descending(-values)
     results = [tf.cast(mx.reordered(values, order) * scale[:, 0], a.dtype)]
@@ -104,14 +108,14 @@ def _eigh(x: tf.Tensor, *, vectors: bool) -> list[Any]:
     return [mx.unstacked(mx.nan_unless(finite, y), x) for y in results] + ([] if vectors else [None])
 
 
-def _svd(stack: tf.Tensor, vectors: bool, full: bool) -> list[tf.Tensor]:
+def _svd(stack: tf.Tensor, vectors: bool, full: bool, target: Capabilities) -> list[tf.Tensor]:
     a, scale, finite = mx.normalized(stack)
     first = Householder(a, pivoted=True)
 
     def entries(r: tf.Tensor, partners: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return tf.reduce_sum(mx.squares(r), 2), tf.reduce_sum(r * tf.math.conj(tf.gather(r, partners, axis=1)), 2)
 
-    r, *basis = _sweeps(first.r, entries, lambda r, turn: turn(r), mx.epsilon(a) ** 3, vectors)
+    r, *basis = _sweeps(first.r, entries, lambda r, turn: turn(r), mx.epsilon(a) ** 3, vectors, target)
     lengths = tf.sqrt(tf.reduce_sum(mx.squares(r), 2))
     order = mx.descending(lengths)
     results = [tf.cast(mx.reordered(lengths, order) * scale[:, 0], a.dtype)]
@@ -132,13 +136,19 @@ def _svd(stack: tf.Tensor, vectors: bool, full: bool) -> list[tf.Tensor]:
 
 
 def _sweeps(
-    stack: tf.Tensor, entries: Callable[..., Any], apply: Callable[..., tf.Tensor], noise: float, keep: bool
+    stack: tf.Tensor,
+    entries: Callable[..., Any],
+    apply: Callable[..., tf.Tensor],
+    noise: float,
+    keep: bool,
+    target: Capabilities,
 ) -> list[tf.Tensor]:
     """Rotates until a whole sweep finds nothing to do. With `keep`, also gives the product of the rotations.
 
     `entries(stack, partners)` gives the diagonal of the matrix to make diagonal, and each row's entry at its partner.
     """
     n = dims(stack)[1]
+    sweeps = _UNROLLED_SWEEPS if mx.unrolls(target, n) else _MAX_SWEEPS
     rows, tolerance = tf.range(n), 16 * mx.epsilon(stack)
 
     def step(k: tf.Tensor, idle: tf.Tensor, a: tf.Tensor, *basis: tf.Tensor) -> mx.Tensors:
@@ -165,7 +175,7 @@ def _sweeps(
         return [(idle + 1) * mx.mask(~busy, tf.int32), apply(a, turn), *map(turn, basis)]
 
     basis = [mx.identity(n, n, stack)] if keep else []
-    return mx.iterate(lambda k, idle, *_: (idle < n) & (k < _MAX_SWEEPS * n), step, 0, stack, *basis)[1:]
+    return mx.iterate(lambda k, idle, *_: (idle < n) & (k < sweeps * n), step, 0, stack, *basis)[1:]
 
 
 def _product(u: tf.Tensor, s: tf.Tensor, v: tf.Tensor) -> tf.Tensor:
