@@ -13,6 +13,7 @@ from fuzz import campaign, draws, inputs
 from fuzz.oracle import UNDECIDED, Oracle, attempt
 from fuzz.program import CRASHED, INVALID, RIGHT, TOLD, WRONG, Parameter, Program, Verdict
 from fuzz.rounding import Rounding, Wrapped
+from fuzz.runtimes import with_gradients
 from fuzz.scripts import script
 from fuzz.shrinking import shrink
 from fuzz.worker import Worker
@@ -64,6 +65,20 @@ def test_a_limit_excuses_only_the_inputs_that_it_is_about():
     assert outcome(power, [9], 5, notes=notes) == TOLD
     assert outcome(power, [2], 5, notes=notes) == WRONG
     assert outcome(power, [9], 5, notes=["net.py:64: what the callback prints is dropped"]) == WRONG
+
+
+def test_a_note_on_gradients_excuses_only_gradients_and_only_at_a_tie():
+    program = program_of("return [tf.nn.max_pool2d(v, 2, 1, 'SAME')]", kind="graph")
+    wrapped, note = Wrapped(program.source), "under XLA, the gradient may go to another of a window's equal values"
+    rerun = lambda rounding, arguments: attempt(with_gradients(wrapped.rounded_by(rounding)), arguments)  # noqa: E731
+
+    def judged(pixels, value_error, notes):
+        arguments = (np.float32(pixels).reshape(1, 2, 2, 1),)
+        value, gradient = want = rerun(Rounding(), arguments)
+        return Oracle(program, notes, rerun).judge(arguments, [value + value_error, gradient + 1], want, 1)[0]
+
+    assert judged([3, 3, 1, 0], 0, [note]) == TOLD
+    assert {judged([3, 3, 1, 0], 1, [note]), judged([3, 2, 1, 0], 0, [note]), judged([3, 3, 1, 0], 0, [])} == {WRONG}
 
 
 def test_draws_must_be_independent_between_sites_calls_and_epochs():

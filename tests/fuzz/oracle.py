@@ -22,7 +22,13 @@ _TELLING_NOTES = {
     rounding.KEY_ORDER: r"order of a dict's keys",
     rounding.LARGEST_EXP: r"exp overflows from 88",
     rounding.RANKED_ZEROS: r"ranks 0 above -0",
+    rounding.NAN_PRODUCT: r"False times NaN",
     rounding.HALF: r"float16 .* computed as float32",
+}
+#: These tell only of the gradients: the values must still agree.
+_NOTES_ON_GRADIENTS = {
+    rounding.TIED_WINDOW: r"gradient may go to another of a window's equal",
+    rounding.WHOLE_QUOTIENT: r"gradient of a remainder may be off by one",
 }
 
 
@@ -88,6 +94,12 @@ class Oracle:
                 spreads = [_spread(wanted, [other[i] for other in others]) for i, wanted in enumerate(want)]
                 if not self._difference(got, want, gradients, spreads):
                     return (UNDECIDED if any(np.isinf(spread).any() for spread in spreads) else RIGHT), ""
+        if gradients and not isinstance(got, Raised) and not isinstance(want, Raised):
+            told = [text for event, text in _NOTES_ON_GRADIENTS.items() if event in watcher.events and self.noted(text)]
+            if told and not self._difference(got[:-gradients], want[:-gradients], 0, spreads):
+                return TOLD, f"a note that matches {told[0]}"
+        if rounding.BIG_INTEGER in watcher.events and isinstance(got, Raised) and "outgrows 64 bits" in str(got.error):
+            return TOLD, "an error says that a Python int outgrows 64 bits"
         return self._told_or_wrong(arguments, watcher.events, fault)
 
     def judge_draws(self, arguments, fault):

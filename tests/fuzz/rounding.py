@@ -7,12 +7,14 @@ limits are about, such as a NaN on the way.
 """
 
 import ast
+import operator
 from collections.abc import ValuesView
 
 import numpy as np
 import tensorflow as tf
 
 NAN, SINGULAR, UNDEFINED, BIG_INTEGER, SQUEEZED, BEYOND_FLOAT32, HALF, KEY_ORDER, LARGEST_EXP, RANKED_ZEROS = range(10)
+TIED_WINDOW, WHOLE_QUOTIENT, NAN_PRODUCT = range(10, 13)
 
 #: Exact where the result is on the grid, and otherwise dependent on precision, order and fused multiply-adds.
 _ARITHMETIC = set(
@@ -65,9 +67,16 @@ class Rounding:
             name, result = "round_digits", function(self.result("Div", args[0]), *args[1:])
         if name == "enumerate" and isinstance(args[0], ValuesView):
             self.events.add(KEY_ORDER)
+        if name == "max_pool2d" and _has_tied_window(np.asarray(args[0]), args[1]):
+            self.events.add(TIED_WINDOW)
+        if name in ("Mod", "floormod") and tf.is_tensor(result) and _has_whole_quotient(*args[:2], result.dtype):
+            self.events.add(WHOLE_QUOTIENT)
         if operands:
             self._watch_call(name, operands, result, tf.is_tensor(args[0]) if args else False)
         return self.result(name, result, operands)
+
+    def remainder(self, dividend, divisor):
+        return self.call("Mod", operator.mod, dividend, divisor)
 
     def result(self, name, value, operands=()):
         if isinstance(value, int) and not -(2**63) <= value < 2**63:
@@ -79,7 +88,7 @@ class Rounding:
             return value
         sizes = np.abs(array[np.isfinite(array)]).astype(np.float64)
         if np.isnan(array).any():
-            self.events.add(NAN)
+            self.events.update([NAN, NAN_PRODUCT] if name == "Mult" and tf.is_tensor(value) else [NAN])
         if np.isinf(array).any() or (name in _ROOTS and not array.all()):
             self.events.add(SINGULAR)
         if array.dtype == np.float16:
@@ -151,6 +160,8 @@ class _Wrap(ast.NodeTransformer):
 
     def visit_BinOp(self, node):
         self.generic_visit(node)
+        if isinstance(node.op, ast.Mod):
+            return ast.Call(_method("remainder"), [node.left, node.right], [])
         return ast.Call(_method("result"), [ast.Constant(type(node.op).__name__), node], [])
 
     def visit_AugAssign(self, node):
@@ -172,6 +183,23 @@ def _numbers(value):
         array = np.asarray(value)
         return array if array.dtype.kind in "iufc" else None
     return None
+
+
+def _has_tied_window(images, size):
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(images, [(0, 0), (0, size - 1), (0, size - 1), (0, 0)], constant_values=np.nan), (size, size), (1, 2)
+    )
+    largest = np.fmax.reduce(windows, (-2, -1), keepdims=True)
+    return bool(((windows == largest).sum((-2, -1)) > 1).any())
+
+
+def _has_whole_quotient(dividend, divisor, dtype):
+    if not dtype.is_floating:
+        return False
+    with np.errstate(all="ignore"):
+        quotient = np.asarray(dividend, np.float64) / np.asarray(divisor, np.float64)
+        near = _LAST_PLACES * np.finfo(dtype.as_numpy_dtype).eps * np.abs(quotient)
+        return bool((np.abs(quotient - np.round(quotient)) < near).any())
 
 
 def _on_the_grid(array, precision):
