@@ -1,4 +1,4 @@
-"""docs/benchmarks.md, and the tables in it."""
+"""The pages of measurements in docs/, and the tables in them."""
 
 import csv
 import inspect
@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+DOCS = Path(__file__).parents[1] / "docs"
+_PAGES = [DOCS / f"{name}.md" for name in ("benchmarks", "speed", "accuracy")]
 _PACKAGES = ("tensorflow", "keras", "ai-edge-litert", "numpy", "scipy", "scikit-learn")
 _LONG_TABLES: dict[str, list[Sequence[str]]] = {}
 
@@ -33,19 +34,20 @@ def kept_as_csv(name: str, title: str, header: Sequence[str], rows: Iterable[Seq
     return f"[{title}](benchmarks/{name}.csv)"
 
 
-def write(name: str, description: str, tables: str, page: Path = PAGE) -> None:
-    """Replaces what lies between the section's markers. A new section goes to the end."""
+def write(name: str, description: str, tables: str, pages: Sequence[Path] = _PAGES) -> None:
+    """Replaces what lies between the section's markers. A new section goes to the end of the first page."""
     heading, _, text = inspect.cleandoc(description).partition("\n")
     parts = [f"## {heading.rstrip('.')}", text.strip(), tables.strip(), f"`python -m benchmarks {name}`: {_machine()}."]
     begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"
     section = f"{begin}\n" + re.sub(r"\n{3,}", "\n\n", "\n\n".join(parts)) + f"\n{end}"
+    page = next((page for page in pages if begin in page.read_text(encoding="utf-8")), pages[0])
     old = page.read_text(encoding="utf-8")
     new, found = re.subn(f"{begin}.*?{end}", lambda _: section, old, flags=re.S)
     page.write_text(new if found else f"{old}\n{section}\n", encoding="utf-8")
     while _LONG_TABLES:
         stem, rows = _LONG_TABLES.popitem()
-        page.with_suffix("").mkdir(exist_ok=True)
-        with page.with_suffix("").joinpath(f"{stem}.csv").open("w", encoding="utf-8", newline="") as file:
+        page.with_name("benchmarks").mkdir(exist_ok=True)
+        with page.with_name("benchmarks").joinpath(f"{stem}.csv").open("w", encoding="utf-8", newline="") as file:
             csv.writer(file, lineterminator="\n").writerows(rows)
 
 

@@ -38,7 +38,7 @@ class _Subject:
             self.run = lambda x: function(**dict(zip(function.structured_input_signature[1], x)))
             self.converter = lambda: converters.from_saved_model(str(self.given))
         elif case.form == zoo.FROZEN:
-            self._frozen(case.ends)
+            self._frozen(case.ends, case.feeds)
         elif isinstance(self.given, tf.types.experimental.PolymorphicFunction):
             self.run = lambda x: self.given(*x)
             self.converter = lambda: converters.from_concrete_functions([self.given.get_concrete_function()])
@@ -48,7 +48,7 @@ class _Subject:
             self.run = lambda x: model(x if len(x) > 1 else x[0], training=False)
             self.converter = lambda: converters.from_keras_model(load() if isinstance(self.given, Path) else model)
 
-    def _frozen(self, ends: Sequence[Sequence[str]]) -> None:
+    def _frozen(self, ends: Sequence[Sequence[str]], feeds: dict[str, Any]) -> None:
         definition = tf.compat.v1.GraphDef.FromString(self.given.read_bytes())
         whole = tf.compat.v1.wrap_function(lambda: tf.graph_util.import_graph_def(definition, name=""), [])
         ops = whole.graph.get_operations()
@@ -58,7 +58,9 @@ class _Subject:
         with tf.Graph().as_default() as graph:
             tf.graph_util.import_graph_def(definition, name="")
         session, fetched = tf.compat.v1.Session(graph=graph), [f"{op.name}:0" for op in outputs]
-        self.run = lambda x: session.run(fetched, {f"{op.name}:0": y.numpy() for op, y in zip(inputs, x)})
+        fed = lambda x: {**{op.name: np.asarray(y) for op, y in zip(inputs, x)}, **feeds}
+        self.run = lambda x: session.run(fetched, {f"{name}:0": y for name, y in fed(x).items()})
+        self.example = fed(self.example) if feeds else self.example
         names = [op.name for op in inputs], [op.name for op in outputs]
         self.converter = lambda: tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(str(self.given), *names, shapes)
 
@@ -139,5 +141,5 @@ def main() -> None:
         for way, content in reversed(files.items()):
             verdict, call = _judged(content, samples, answers)
             calls.update({way: call} if call else {})
-            tell(**{way: "runs, at random" if case.random and verdict == "wrong" else verdict})
+            tell(**{way: verdict})
         tell(**{f"{way}_call": seconds for way, seconds in zip(calls, least_times(*calls.values(), seconds=1.5))})

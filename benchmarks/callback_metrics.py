@@ -2,7 +2,8 @@
 
 A callback in a `tf.function`, beside its translation under XLA. Each time includes the call of the function. Labels and
 scores are synthetic, and the scores have three decimals, so there are ties. Memory is how far the process's peak rose
-in the first call, which also compiles (Linux only).
+in the first call, which also compiles (Linux only). The *floor* is a compiled function that only sorts the scores, for
+the AUC, or only reads its inputs, for the others.
 """
 
 import functools
@@ -48,11 +49,10 @@ def _iou(labels: np.ndarray, scores: np.ndarray) -> Any:
 
 
 _CASES = [
-    ("`roc_auc_score`", metrics.roc_auc_score, _scores, 1024),
+    *(("`roc_auc_score`", metrics.roc_auc_score, _scores, count) for count in (1024, 100_000, 1_000_000, 10_000_000)),
     ("`f1_score`, binary", _binary_f1, _scores, 1024),
     ("`f1_score`, macro over 10 classes", _macro_f1, _classes, 1024),
-    ("IoU in NumPy", _iou, _scores, 1024),
-    *(("`roc_auc_score`", metrics.roc_auc_score, _scores, count) for count in (100_000, 1_000_000, 10_000_000)),
+    *(("IoU in NumPy", _iou, _scores, count) for count in (1024, 1_000_000)),
 ]
 
 
@@ -67,7 +67,7 @@ def measure(pattern: str) -> str:
         name: dict(_isolation.results(lambda case=(name, run): [case], seconds=300))[name] for name, run in cases
     }
     rows = [[name, *cells] for name, cells in results.items() if not isinstance(cells, _isolation.Failure)]
-    header = ["metric, and samples", "callback", "translated", "gain", "difference", "memory"]
+    header = ["metric, and samples", "callback", "translated", "gain", "floor", "difference", "memory"]
     return f"{table(header, rows)}\n\n{_isolation.failures(results)}"
 
 
@@ -81,5 +81,15 @@ def _cells(callback: Callable[..., Any], arguments: list[np.ndarray]) -> list[st
     old, new = (lambda form=form: form(*tensors)[0].numpy() for form in forms)
     memory = _memory.rise(new)
     difference = abs(new() - old())
-    before, after = least_times(old, new, seconds=1)
-    return [duration(before), duration(after), f"{before / after:.1f}×", number(difference), memory]
+    floor = _runtimes.traced(_sorting if callback is metrics.roc_auc_score else _reading, specs, xla=True)
+    before, after, least = least_times(old, new, lambda: floor(*tensors)[0].numpy(), seconds=1)
+    return [duration(before), duration(after), f"{before / after:.1f}×", duration(least), number(difference), memory]
+
+
+def _sorting(labels: tf.Tensor, scores: tf.Tensor) -> tf.Tensor:
+    """The scores are positive, so their bits are in the same order. XLA sorts integers fastest."""
+    return tf.math.top_k(tf.bitcast(scores, tf.int32), scores.shape[0]).indices
+
+
+def _reading(labels: tf.Tensor, scores: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.reduce_max(labels), tf.float32) + tf.reduce_max(scores)

@@ -23,6 +23,7 @@ from PIL import Image
 import tfrewrite
 from benchmarks import _memory
 from benchmarks._page import table
+from benchmarks._timing import duration, least_times
 
 _AUGMENTATION = dict(
     rotation_range=20, width_shift_range=0.1, height_shift_range=0.1, zoom_range=0.2, horizontal_flip=True
@@ -39,11 +40,19 @@ def measure(pattern: str) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         sources: dict[str, Callable[[], Any]] = {
             "arrays": _arrays,
+            "arrays, in epochs of four batches": lambda: _arrays(4 * 32),
             "JPEG files of 224×224": lambda: _files(_folder(Path(scratch, "small"), _IMAGES, _SIZE)),
             "JPEG files of 500×375": lambda: _files(_folder(Path(scratch, "large"), _IMAGES, _PHOTO)),
         }
         if rows := [(name, *_speeds(source())) for name, source in sources.items() if re.search(pattern, name)]:
-            header = ["source", "generator, images/s", "dataset, images/s", "gain", "gain per CPU second"]
+            header = [
+                "source",
+                "generator, images/s",
+                "dataset, images/s",
+                "gain",
+                "gain per CPU second",
+                "first batch",
+            ]
             tables.append(table(header, rows))
         if re.search(pattern, "memory") and _memory.is_known():
             rows = [(f"{n:,}", *_in_new_process(_folder(Path(scratch, str(n)), n, _PHOTO))) for n in (1_000, 10_000)]
@@ -73,9 +82,9 @@ def _generator() -> Any:
     return tf.keras.preprocessing.image.ImageDataGenerator(rescale=1 / 255, **_AUGMENTATION)
 
 
-def _arrays() -> Any:
+def _arrays(count: int = _IMAGES) -> Any:
     images = np.array([_photo(i, _SIZE) for i in range(_DISTINCT)])
-    return _generator().flow(images[np.arange(_IMAGES) % _DISTINCT], np.arange(_IMAGES) % 10, seed=0)
+    return _generator().flow(images[np.arange(count) % _DISTINCT], np.arange(count) % 10, seed=0)
 
 
 def _files(folder: Path) -> Any:
@@ -85,14 +94,18 @@ def _files(folder: Path) -> Any:
 def _speeds(iterator: Any) -> tuple[str, ...]:
     dataset = tfrewrite.fix(iterator)
     epochs = [lambda: (iterator[i] for i in range(len(iterator))), lambda: dataset]
-    (old, old_cpu), (new, new_cpu) = np.min([[_timed(epoch) for epoch in epochs] for _ in range(_ROUNDS)], 0)
-    return f"{_IMAGES / old:.0f}", f"{_IMAGES / new:.0f}", f"{old / new:.1f}×", f"{old_cpu / new_cpu:.1f}×"
+    (old, old_cpu), (new, new_cpu) = np.min(
+        [[_timed(epoch, iterator.n) for epoch in epochs] for _ in range(_ROUNDS)], 0
+    )
+    (start,) = least_times(lambda: next(iter(dataset)))
+    gains = f"{old / new:.1f}×", f"{old_cpu / new_cpu:.1f}×"
+    return f"{iterator.n / old:.0f}", f"{iterator.n / new:.0f}", *gains, duration(start)
 
 
-def _timed(epoch: Callable[[], Any]) -> tuple[float, float]:
+def _timed(epoch: Callable[[], Any], count: int) -> tuple[float, float]:
     """Seconds on the clock, and of CPU time in all threads. Starting the pipeline counts."""
     start, cpu = time.perf_counter(), time.process_time()
-    assert sum(len(images) for images, _ in epoch()) == _IMAGES
+    assert sum(len(images) for images, _ in epoch()) == count
     return time.perf_counter() - start, time.process_time() - cpu
 
 

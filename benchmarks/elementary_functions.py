@@ -17,10 +17,10 @@ from scipy import special
 import tfrewrite
 from benchmarks import _isolation, _runtimes
 from benchmarks._errors import number
-from benchmarks._page import PAGE, table
+from benchmarks._page import DOCS, table
 
 M = tf.math
-_PLOT = PAGE.with_name("error_over_range.png")
+_PLOT = DOCS / "error_over_range.png"
 _POINTS = 4000
 _FLOAT = np.finfo("float32")
 _LINES = {"by hand": "tab:red", "TensorFlow's kernel": "silver", "tfrewrite": "tab:blue"}

@@ -20,7 +20,7 @@ import tensorflow as tf
 import tfrewrite
 from benchmarks import _memory
 from benchmarks._page import table
-from benchmarks._timing import duration, least_times
+from benchmarks._timing import duration
 
 Stage = Callable[[], object]
 
@@ -29,6 +29,7 @@ def measure(pattern: str) -> str:
     chains = [(10_000, "tpu"), (100_000, "tpu"), (10_000, "tflite")]
     cases = {f"{ops:,} ops, {target}": (_chain, ops, target) for ops, target in chains}
     cases |= {f"ResNet50 with one bad op, {target}": (_resnet, target) for target in ("xla", "tflite")}
+    cases["ResNet50 as it is, tflite"] = (_needing_nothing,)
     rows = []
     for name, (build, *arguments) in cases.items():
         if re.search(pattern, name):
@@ -37,10 +38,7 @@ def measure(pattern: str) -> str:
                 (name, stage, duration(seconds), f"{seconds / measured[0][0]:.2f}×", memory)
                 for stage, (seconds, memory) in zip(_STAGES[build], measured)
             ]
-    tables = [table(["subject", "stage", "time", "against the first stage", "peak memory"], rows)] if rows else []
-    if re.search(pattern, "U-Net"):
-        tables.append(_unet_step())
-    return "\n\n".join(tables)
+    return table(["subject", "stage", "time", "against the first stage", "peak memory"], rows)
 
 
 def _chain(ops: int, target: str) -> dict[str, Stage]:
@@ -81,9 +79,22 @@ def _resnet(target: str) -> dict[str, Stage]:
     }
 
 
+def _needing_nothing() -> dict[str, Stage]:
+    import keras
+
+    keras.utils.set_random_seed(0)
+    model = keras.applications.ResNet50(weights=None, classifier_activation=None)
+    x = np.random.default_rng(0).uniform(size=(1, 224, 224, 3)).astype("float32")
+    return {
+        "the plain converter": lambda: tf.lite.TFLiteConverter.from_keras_model(model).convert(),
+        "`to_tflite`": lambda: tfrewrite.to_tflite(model, x),
+    }
+
+
 _STAGES: dict[Any, list[str]] = {
     _chain: ["trace once", "`fix(verify=False)`"],
     _resnet: ["compile or convert once", "`fix(verify=False)`", "`fix`"],
+    _needing_nothing: ["the plain converter", "`to_tflite`"],
 }
 
 
@@ -99,25 +110,3 @@ def _timed(build: Any, arguments: list[Any], stage: str) -> tuple[float, str]:
     start = time.perf_counter()
     memory = _memory.rise(run)
     return time.perf_counter() - start, memory
-
-
-def _unet_step() -> str:
-    import tf_keras as keras
-
-    x = image = keras.Input((128, 128, 3))
-    skips = []
-    for filters in (16, 32, 64):
-        skips.append(keras.layers.Conv2D(filters, 3, padding="same", activation="relu")(x))
-        x = keras.layers.MaxPooling2D()(skips[-1])
-    for skip in reversed(skips):
-        x = keras.layers.Concatenate()([keras.layers.UpSampling2D()(x), skip])
-        x = keras.layers.Conv2D(skip.shape[-1], 3, padding="same", activation="relu")(x)
-    model = keras.Model(image, keras.layers.Conv2D(1, 1, activation="sigmoid")(x))
-    model.compile("adam", "binary_crossentropy", jit_compile=False)
-    fixed = tfrewrite.fix(model, "tpu", verify=False)
-    images = tf.random.stateless_uniform([8, 128, 128, 3], [0, 0])
-    steps = [tf.function(one.train_step) for one in (model, fixed)]
-    calls = [lambda step=step: step((images, images[..., :1]))["loss"].numpy() for step in steps]
-    old, new = least_times(*calls, seconds=15)
-    row = ["U-Net, 8 images of 128×128, three levels", duration(old), duration(new), f"{new / old:.2f}×"]
-    return table(["train step without XLA", "original", "fixed for `tpu`", "ratio"], [row])

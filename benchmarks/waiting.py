@@ -8,6 +8,7 @@ checks try.
 Neither aim is reached. With all checks kept, what remains is loading the rules, tracing, and translating the metric.
 """
 
+import compileall
 import multiprocessing
 import os
 import re
@@ -22,6 +23,7 @@ import tensorflow as tf
 from sklearn.metrics import roc_auc_score
 
 import tfrewrite
+import tfrewrite_rules
 from benchmarks._page import table
 from benchmarks._timing import duration
 
@@ -36,6 +38,8 @@ def auc(labels: tf.Tensor, scores: tf.Tensor) -> tf.Tensor:
 
 
 def measure(pattern: str) -> str:
+    for package in (tfrewrite, tfrewrite_rules):  # As pip does. In a clone, each process might compile them anew.
+        compileall.compile_dir(package.__path__[0], quiet=1)
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for stages in ([_STEP, _COLD, _WARM, _LOAD, _RELOAD], list(_CHAINS)):

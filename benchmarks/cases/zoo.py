@@ -7,7 +7,7 @@ import importlib.util
 import sys
 import types
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +37,8 @@ class Case:
     inputs: list[Draw]
     #: For the plain converter, the names of a frozen graph's inputs and outputs, where they aren't its first and last.
     ends: tuple = ()
-    #: Whether the file has dropout on by default, so that two runs of the original differ too.
-    random: bool = False
+    #: What the model's own package feeds to a frozen graph's placeholders that have defaults.
+    feeds: dict[str, Any] = field(default_factory=dict)
 
 
 def _floats(*shape):
@@ -222,7 +222,7 @@ CASES = {
     "tf2-yolov4, with suppression": Case("detector", OBJECT, False, True, _yolo, _SMALL),
     "keras-hub RetinaNet": Case("detector", OBJECT, False, False, _keras_hub("retinanet"), _SMALL),
     "deepbrain": Case("segmenter", FROZEN, True, True, lambda: _shipped("deepbrain", "models/graph.pb"),
-        [_floats(1, 128, 128, 128, 1)], (["img"], ["prob"]), random=True),
+        [_floats(1, 128, 128, 128, 1)], (["img"], ["prob"]), feeds={"training": False}),
     "keras-unet-collection U-Net": Case("segmenter", H5, False, True, _unet("unet_2d", [8, 16, 32], 3), _SMALL),
     "keras-unet-collection attention U-Net": Case("segmenter", SAVED, False, True,
         _unet("att_unet_2d", [8, 16, 32], 3, batch_norm=True, unpool="nearest"), _SMALL),
