@@ -1,4 +1,4 @@
-"""Runs sections of the benchmarks, each in a process of its own, and rewrites them in docs/benchmarks.md."""
+"""Runs sections of the benchmarks, each in a process of its own, and rewrites them in docs/."""
 
 import argparse
 import importlib

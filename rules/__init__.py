@@ -1,7 +1,8 @@
 """The rules that ship with tfrewrite. They load through the `tfrewrite.rules` entry point, like anyone else's."""
 
 #: Where several rules fit one op or call, they are tried in this order: by the rule's name, or else by its module's,
-#: and within a module from the top. A test fails for any rule that has a rival in another module and isn't covered.
+#: and within a module from the top. For "tflite", a later rule that is clearly cheaper wins. A test fails for any
+#: rule that has a rival in another module and isn't covered.
 PRECEDENCE = (
     # The GPU delegate can't run what the general rule for this op emits.
     "gpu_space_to_batch",

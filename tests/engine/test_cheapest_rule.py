@@ -1,4 +1,4 @@
-"""In a converted file, of several rules that pass their checks, a site gets the cheapest."""
+"""For TFLite, of several rules that pass their checks, a site gets the cheapest."""
 
 import numpy as np
 import pytest

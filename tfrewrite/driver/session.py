@@ -49,8 +49,8 @@ class Session:
         self.options = options
         self._ledger = Ledger(target, options)
         self._legality = Legality(target)
-        # A compiler fuses ops, so their count says little there. Without checks, no rival is known to pass.
-        self._mender = Mender(self._legality, registry, by_cost=target.capabilities.runs_files and options.verify)
+        # Without checks, no rival is known to pass.
+        self._mender = Mender(self._legality, registry, by_cost=target.prefers_cheap_rules and options.verify)
         self._checker = Checker(target, self._legality, options, remembers=registry.is_known_by_its_graphs)
         self._attempting = self._discarded = self._deferred = False
         self._exports: Mapping[str, Export] = {}

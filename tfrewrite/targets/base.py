@@ -41,6 +41,8 @@ class Target(abc.ABC):
     batch_size: int | None = None
     #: Whether the runtime is held to the edge cases of each rewrite, as the CPU is, and not only to real values.
     runs_edge_cases = True
+    #: Whether a cheaper rule may take the place of an earlier one. The estimate holds only where ops run one by one.
+    prefers_cheap_rules = False
 
     def __init_subclass__(cls) -> None:
         if hasattr(cls, "capabilities"):

@@ -26,6 +26,8 @@ from tfrewrite.targets.tflite.target import ConversionError, TFLite, crashing
 class StaticTFLite(TFLite):
     families: tuple[str, ...] = ("tflite",)
     needs_static_shapes = True
+    # The order of these rules stands for what no check sees: older delegates, and the rounding of integers.
+    prefers_cheap_rules = False
     #: What messages call it.
     device: str
 

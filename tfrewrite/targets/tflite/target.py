@@ -54,6 +54,7 @@ class TFLite(Target):
     capabilities = Capabilities("tflite", runs_files=True, float64=False, large_angles=False)
     # The default CPU delegate clamps the result of each addition and product, which turns NaN into an infinity.
     keeps_nan = False
+    prefers_cheap_rules = True
 
     def __init__(self, spec: tf.lite.TargetSpec | None = None) -> None:
         self.spec = spec
