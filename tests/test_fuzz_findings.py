@@ -180,3 +180,35 @@ def test_that_plain_xla_makes_it_zero_is_noted():
     run, report = fixed(lambda x: [tf.cast(x > 0, tf.float32) * tf.math.log(x)], "xla", np.abs(FLOATS))
     assert run(np.float32([-1]))[0] == 0
     assert any("False times NaN" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("read", [lambda k: k[-1], lambda k: k[np.array([0, -1])].sum()])
+def test_a_dataset_passes_a_branch_that_would_read_an_empty_array(read):
+    sizes, body = [3, 0, 1], lambda k: np.int64(read(k) if (k > 0).any() else 7)
+    arrays = tf.data.Dataset.from_tensor_slices(sizes).map(lambda n: tf.range(n) + 2)
+    dataset = tfrewrite.fix(arrays.map(lambda k: tf.numpy_function(body, [k], tf.int64)))
+    assert [int(value) for value in dataset] == [body(np.arange(size) + 2) for size in sizes]
+
+
+def mirrored_if_positive(x):
+    return [
+        tf.cond(tf.reduce_sum(x) > 0, lambda: tf.pad(x, [[0, 0], [2, 0], [0, 0], [0, 0]], "REFLECT")[:, :4], lambda: x)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("function", "told"),
+    [
+        (mirrored_if_positive, "differs on an empty batch"),
+        (lambda x: [tf.nn.local_response_normalization(x)], "may differ on an empty batch: no check"),
+    ],
+)
+def test_plain_xla_is_asked_about_an_empty_batch(function, told):
+    _, report = fixed(function, "xla", IMAGES)
+    assert any(told in note for note in report.notes)
+
+
+@pytest.mark.parametrize("body", [lambda x: x * GAINS.get("in", 2), lambda x: x * len(GAINS)])
+def test_a_file_names_the_dict_whose_keys_it_has_fixed(body):
+    _, report = fixed(calling(body), "tflite", FLOATS)
+    assert any("now fixed: `GAINS" in note for note in report.notes)

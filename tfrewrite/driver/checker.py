@@ -21,7 +21,7 @@ from tfrewrite.report.errors import NoGradient, gist
 from tfrewrite.report.log import log
 from tfrewrite.report.notes import Caution, Unverified
 from tfrewrite.targets.base import Target, TargetError
-from tfrewrite.verify import blame, derived, hosted, narrowing, rewrites, whole, wider
+from tfrewrite.verify import blame, derived, hosted, narrowing, rewrites, variations, whole, wider
 from tfrewrite.verify.blame import Blame
 from tfrewrite.verify.compare import Disagreement, Tolerance
 from tfrewrite.verify.hosted import Place
@@ -219,7 +219,7 @@ class Checker:
             if blamed := self._blame_for_values(pair.new, comparison.differences):
                 return blamed
             passed.notes += self._new_differences(program, outcome, comparison)
-            if self._target.capabilities.runs_files and _misses_the_empty_batch(pair.new, comparison):
+            if _misses_the_empty_batch(pair, chosen[0], comparison, self._target):
                 passed.notes.append(f"{program.name} may differ on an empty batch: no check could give it one")
         if trains and same_draws:
             whole.check_gradients(pair, chosen, passed)
@@ -283,10 +283,14 @@ class Checker:
         return []
 
 
-def _misses_the_empty_batch(graph: Graph, comparison: wider.Comparison) -> bool:
-    """Many of TFLite's kernels fail on one, and some of TensorFlow's can't safely be given one."""
-    is_open = any(not value.shape[:1].is_fully_defined() for value in graph.inputs)
-    return is_open and all(x.size for sample in comparison.compared for x in sample)
+def _misses_the_empty_batch(pair: Pair, sample: Arrays, comparison: wider.Comparison, target: Target) -> bool:
+    """Many of TFLite's kernels fail on one, as a few of XLA's do. Some of TensorFlow's can't safely be given one."""
+    is_open = any(not value.shape[:1].is_fully_defined() for value in pair.new.inputs)
+    if not is_open or not all(x.size for compared in comparison.compared for x in compared):
+        return False
+    if target.capabilities.uses_xla and not comparison.random:
+        return not any(other.empty for other in variations.of_sizes(sample, pair.original, pair.new, one_op=False))
+    return target.capabilities.runs_files
 
 
 def _ban(change: Change, check: str, disagreement: Disagreement) -> tuple[Change, Failure]:

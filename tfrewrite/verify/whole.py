@@ -78,8 +78,9 @@ def check_wider(pair: Pair, sample: Arrays, target: Target) -> wider.Comparison:
         if changed or variation.finite:
             comparison.add(variation, on_target=variation.finite)
     # XLA compiles each size afresh, which is slow, and means that it has no code for dynamic sizes to get wrong.
-    if changed or not target.capabilities.uses_xla:
-        for variation in variations.of_sizes(sample, pair.original, pair.new, one_op=False):
+    # But some of its ops refuse an empty batch, for which there is little to compile.
+    for variation in variations.of_sizes(sample, pair.original, pair.new, one_op=False):
+        if changed or variation.empty or not target.capabilities.uses_xla:
             comparison.add(variation)
     return comparison
 

@@ -154,7 +154,7 @@ def _get(x: tf.Tensor, key: Key, rows: tf.Tensor | None) -> Data:
     if fancy:
         return _gathered(x, indices, adjacent(key))
     for axis in sorted(indices, reverse=True):
-        x = tf.gather(x, indices[axis], axis=axis)
+        x = tf.gather(_readable(x, axis), indices[axis], axis=axis)
     return x if length is None else Masked.prefix(x, length)
 
 
@@ -173,7 +173,7 @@ def _gathered(x: tf.Tensor, indices: dict[int, Any], together: bool) -> Data:
         total = parts[0]
         for axis, part in zip(axes[1:], parts[1:]):
             total = total * sizes[axis] + part
-        return tf.gather(x, total, axis=first)
+        return tf.gather(_readable(x, first), total, axis=first)
 
     return elementwise(flat, *indices.values())
 
@@ -354,6 +354,16 @@ def _never_empty(value: tf.Tensor, axis: int) -> tf.Tensor:
     if isinstance(sizes[axis], int):
         return value
     return tf.concat([value, tf.zeros([*sizes[:axis], 1, *sizes[axis + 1 :]], value.dtype)], axis)
+
+
+def _readable(x: tf.Tensor, axis: int) -> tf.Tensor:
+    """A branch that isn't taken may read an empty array, and would stop a pipeline. Padding by 0 copies nothing."""
+    size = dims(x)[axis]
+    if isinstance(size, int) or not on_host():
+        return x
+    place = np.zeros((x.shape.rank, 2), np.int32)
+    place[axis, 1] = 1
+    return _like(x, tf.pad(x, tf.cast(size == 0, tf.int32) * place, constant_values=tf.zeros([], x.dtype)))
 
 
 def _leading(value: Data) -> tf.Tensor:

@@ -118,7 +118,7 @@ def _unbounded_loops(graph: Graph) -> int:
 def _note(reads: Reads, target: Capabilities) -> None:
     following = [name for name in reads.noted if name in reads.forms]
     fixed = [name for name in reads.noted if name not in reads.forms]
-    fixed += reads.functions if target.runs_files else ()
+    fixed += reads.noted_in_files if target.runs_files else ()
     when = "when a pass over the dataset starts" if target.is_host else "at each call"
     if following:
         note(f"the callback's Python state is read again {when}, though fixed in a file: {listed(following)}")

@@ -84,8 +84,9 @@ class Reads:
     followable: dict[str, Form] = field(default_factory=dict)
     #: The names that the report gives.
     noted: dict[str, None] = field(default_factory=dict)
-    #: The names of the user's own functions, and of the places that hold a library's under another name.
-    functions: dict[str, None] = field(default_factory=dict)
+    #: The names that it gives only for a file, which can't raise at a change: the user's own functions, the places that
+    #: hold a library's under another name, keys and attributes that are missing, and dicts whose keys count.
+    noted_in_files: dict[str, None] = field(default_factory=dict)
     #: The names of arrays with more than `MAX_COMPARED` values.
     large: dict[str, None] = field(default_factory=dict)
 

@@ -73,7 +73,7 @@ def read(value: object, place: Place) -> Any:
     if place.is_own and isinstance(value, _NOTED) and not callable(value):
         reads.noted[place.name] = None
     if place.is_own and callable(value) and _may_be_swapped(value, place.name):
-        reads.functions[place.name] = None
+        reads.noted_in_files[place.name] = None
     if isinstance(value, np.ndarray) and value.size > guards.MAX_COMPARED:
         reads.large[place.name] = None
     if place.key not in state.copies:
@@ -82,9 +82,16 @@ def read(value: object, place: Place) -> Any:
 
 
 def absent(place: Place) -> None:
-    """Guards that there is still no such attribute."""
+    """Guards that there is still no such attribute or key."""
     if not current().in_library:
-        current().reads.pin(place)
+        _pin_unnoted(place)
+
+
+def _pin_unnoted(place: Place) -> None:
+    reads = current().reads
+    reads.pin(place)
+    if place.is_own:
+        reads.noted_in_files[place.name] = None
 
 
 def copied(value: object, name: str) -> Any:
@@ -195,12 +202,12 @@ class _Entries(Mapping[Any, Any]):
 
     def __iter__(self) -> Iterator[Any]:
         self.guarded_whole = len(self.original) > MAX_FOLLOWED_ITEMS
-        current().reads.pin(self.place if self.guarded_whole else self.place.aspect(None, list))
+        _pin_unnoted(self.place if self.guarded_whole else self.place.aspect(None, list))
         current().reads.noted.update({self.place.name: None} if self.guarded_whole else {})
         return iter(self.original)
 
     def __len__(self) -> int:
-        current().reads.pin(self.place.aspect(None, len))
+        _pin_unnoted(self.place.aspect(None, len))
         return len(self.original)
 
 
