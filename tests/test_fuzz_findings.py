@@ -212,3 +212,11 @@ def test_plain_xla_is_asked_about_an_empty_batch(function, told):
 def test_a_file_names_the_dict_whose_keys_it_has_fixed(body):
     _, report = fixed(calling(body), "tflite", FLOATS)
     assert any("now fixed: `GAINS" in note for note in report.notes)
+
+
+def test_what_a_fourier_transform_makes_of_an_infinity_is_noted():
+    spectrum = lambda x: [tf.abs(tf.signal.fft(tf.cast(x, tf.complex64)))]
+    run, report = fixed(spectrum, "tflite", np.float32([[1, 2, 0, 3]]))
+    x = np.float32([[1, 2, np.inf, 3]])
+    assert np.isinf(spectrum(x)[0]).all() and not np.isfinite(run(x)[0]).any()
+    assert any("Fourier transform of an infinity" in note for note in report.notes)

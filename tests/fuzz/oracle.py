@@ -23,6 +23,7 @@ _TELLING_NOTES = {
     rounding.LARGEST_EXP: r"exp overflows from 88",
     rounding.RANKED_ZEROS: r"ranks 0 above -0",
     rounding.NAN_PRODUCT: r"False times NaN",
+    rounding.INFINITE_SIGNAL: r"Fourier transform of an infinity",
     rounding.HALF: r"float16 .* computed as float32",
 }
 #: These tell only of the gradients: the values must still agree.

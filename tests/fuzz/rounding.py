@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 NAN, SINGULAR, UNDEFINED, BIG_INTEGER, SQUEEZED, BEYOND_FLOAT32, HALF, KEY_ORDER, LARGEST_EXP, RANKED_ZEROS = range(10)
-TIED_WINDOW, WHOLE_QUOTIENT, NAN_PRODUCT = range(10, 13)
+TIED_WINDOW, WHOLE_QUOTIENT, NAN_PRODUCT, INFINITE_SIGNAL = range(10, 14)
 
 #: Exact where the result is on the grid, and otherwise dependent on precision, order and fused multiply-adds.
 _ARITHMETIC = set(
@@ -129,6 +129,8 @@ class Rounding:
             self.events.add(SQUEEZED)
         if name in ("top_k", "argsort") and in_tensorflow and np.count_nonzero(first == 0) > 1:
             self.events.add(RANKED_ZEROS)
+        if name in ("fft", "dct") and np.isinf(first).any():
+            self.events.add(INFINITE_SIGNAL)
         orders = name in _ORDERING if in_tensorflow else name == "sorted"
         if orders and any(np.isnan(operand).any() for operand in operands):
             self.events.add(UNDEFINED)

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import Decline
-from tfrewrite.extend import Node, Sample, emit, lowering
+from tfrewrite.extend import Node, Sample, emit, lowering, note
 from tfrewrite_rules import _complex as cx
 from tfrewrite_rules import _fourier
 from tfrewrite_rules._complex import Pair
@@ -130,6 +130,9 @@ def _transform(node: Node, x: Any, fft_length: tf.Tensor | None = None) -> list[
     form = _TRANSFORM.fullmatch(node.type)
     assert form is not None
     rank = int(form["rank"] or 1)
+    if fft_length is not None and not form["inverse"] and _runs_as_it_is(node, fft_length):
+        return emit(node, [x, fft_length])
+    note("a Fourier transform of an infinity can be NaN where TensorFlow's kernel gives an infinity")
     if fft_length is None:
         return [_fourier.fft(x, rank, inverse=bool(form["inverse"]))]
     # Shape inference knows the lengths that come from the fixed axes of a partly open shape.
@@ -137,9 +140,7 @@ def _transform(node: Node, x: Any, fft_length: tf.Tensor | None = None) -> list[
     lengths = [fft_length[i] if size is None else size for i, size in enumerate(known)]
     if any(size == 0 for size in known):
         raise Decline("a transform's length is zero")
-    if form["inverse"]:
-        return [_fourier.irfft(x, lengths)]
-    return emit(node, [x, fft_length]) if _runs_as_it_is(node, fft_length) else [_fourier.rfft(x, lengths)]
+    return [(_fourier.irfft if form["inverse"] else _fourier.rfft)(x, lengths)]
 
 
 def _runs_as_it_is(node: Node, fft_length: tf.Tensor) -> bool:

@@ -151,7 +151,7 @@ def _log_mass(k: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
 
 def _log1p_past_square(t: tf.Tensor) -> tf.Tensor:
     """log(1 + t) - t + t²/2."""
-    series = t**3 * tf.math.polyval([-1 / 8, 1 / 7, -1 / 6, 1 / 5, -1 / 4, 1 / 3], t)
+    series = t**3 * tf.math.polyval([tf.constant((-1) ** (k + 1) / k, t.dtype) for k in range(8, 2, -1)], t)
     return tf.where(tf.abs(t) < 0.1, series, tf.math.log(tf.maximum(1 + t, 1e-30)) - t + t * t / 2)
 
 

@@ -69,12 +69,13 @@ def distance(draws, distribution):
     return np.abs(seen - distribution.cdf(points.astype("float64"))).max() * len(draws) ** 0.5
 
 
-def test_draws_follow_their_distributions_under_xla():
-    alphas, rates = np.float32([0.1, 0.9, 1, 7, 1e5]), np.float32([0.02, 3, 9.9, 10, 60, 1e6])
+@pytest.mark.parametrize("floats", [np.float32, np.float64])
+def test_draws_follow_their_distributions_under_xla(floats):
+    alphas, rates = floats([0.1, 0.9, 1, 7, 1e5]), floats([0.02, 3, 9.9, 10, 60, 1e6])
 
     def draw(seed, alphas, rates):
         return (
-            tf.random.stateless_gamma([40_000, 5], seed, alphas),
+            tf.random.stateless_gamma([40_000, 5], seed, alphas, dtype=alphas.dtype),
             tf.random.stateless_poisson([40_000, 6], seed, rates),
         )
 
