@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 import tensorflow as tf
-from fuzz.runtimes import on_target
+from fuzz.runtimes import compiled_with_gradients, on_target
 
 import tfrewrite
 
@@ -220,3 +220,12 @@ def test_what_a_fourier_transform_makes_of_an_infinity_is_noted():
     x = np.float32([[1, 2, np.inf, 3]])
     assert np.isinf(spectrum(x)[0]).all() and not np.isfinite(run(x)[0]).any()
     assert any("Fourier transform of an infinity" in note for note in report.notes)
+
+
+def test_atan2_of_zeros_under_xla():
+    angles = lambda x, k: [tf.atan2(tf.cast(k, tf.float32), tf.concat([x[:, 2:], x[:, :2]], 1))]
+    signature = [tf.TensorSpec([4, 4], tf.float32), tf.TensorSpec([4, 4], tf.int32)]
+    x, k = np.ones((4, 4), "float32"), np.ones((4, 4), "int32")
+    run, report = on_target(angles, signature, "xla", (x, k))
+    np.testing.assert_array_equal(compiled_with_gradients(run, signature)(0 * x, 0 * k)[0], 0)
+    assert any("atan2 of two zeros" in note for note in report.notes)

@@ -152,7 +152,7 @@ class _FunctionCase(_Case):
             elif not isinstance(attempt(differentiated, self.example), Raised):
                 self.gradients = sum(spec.dtype.is_floating for spec in self.signature)
                 original = differentiated
-                fixed = tf.function(runtimes.with_gradients(fixed), input_signature=self.signature, jit_compile=True)
+                fixed = runtimes.compiled_with_gradients(fixed, self.signature)
         self._run_trials(fixed, original, self.trials)
         if self.program.change:
             self.change_state()

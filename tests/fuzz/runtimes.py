@@ -45,6 +45,14 @@ def with_gradients(function):
     return run
 
 
+def compiled_with_gradients(compiled, signature):
+    """As in a train step, the tape is directly around the result of `fix`.
+
+    Around a call of another `tf.function`, XLA would take every input as a constant, with or without tfrewrite.
+    """
+    return tf.function(with_gradients(compiled.python_function), input_signature=signature, jit_compile=True)
+
+
 def source_of(elements, signature):
     """A dataset of each element's position and arrays. The elements may differ in length."""
     ends = np.cumsum([0, *(len(element[0]) for element in elements)])

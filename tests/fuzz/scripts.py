@@ -9,7 +9,7 @@ _FUNCTION = """
 fixed, report = on_target(function, signature, {target!r}, example, {training})
 original = tf.function(function, input_signature=signature)
 if {gradients}:
-    original, fixed = with_gradients(original), tf.function(with_gradients(fixed), jit_compile=True)
+    original, fixed = with_gradients(original), compiled_with_gradients(fixed, signature)
 print(report)
 {change}
 for arguments in trials * {calls}:

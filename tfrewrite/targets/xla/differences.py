@@ -22,6 +22,8 @@ def notes(graph: Graph) -> list[str]:
             found.append(f"{node.origin.location}: under XLA, {_GRADIENTS[node.type]}")
         elif node.type == "Mul" and node.outputs[0].dtype.is_floating and any(map(_is_cast_bool, node.inputs)):
             found.append(f"{node.origin.location}: under XLA, False times NaN or infinity is 0")
+        elif node.type == "Atan2":
+            found.append(f"{node.origin.location}: under XLA, atan2 of two zeros that are constants can be NaN")
         elif node.type in ("If", "StatelessIf") and can_broadcast:
             if any(y.used and y.dtype.is_floating and not y.shape.is_fully_defined() for y in node.outputs):
                 why = "XLA can fail to compile branches that give different shapes"
