@@ -80,3 +80,49 @@ def test_a_keras_model_in_a_loop_and_in_fit(lib):
     fixed.fit(IMAGES, normal(2, 8, 8, 2), verbose=0)
     step = tf.function(lambda x, y: fixed.train_step((x, y)), jit_compile=True)
     assert_compiles_once(step, tf.constant(IMAGES), tf.constant(normal(2, 8, 8, 2)))
+
+
+def masked_sum(x):
+    return tf.reduce_sum(tf.boolean_mask(x, x < 0.1))
+
+
+def declared(x):
+    return tf.ensure_shape(x, [None, 4, 4, 2])
+
+
+def declared_in_a_branch(x):
+    return tf.cond(tf.size(x) > 0, lambda: declared(x), lambda: -x)
+
+
+def running_maximum(x):
+    return tf.numpy_function(lambda a: np.maximum.accumulate(a, 1), [x], tf.float32)
+
+
+@pytest.mark.parametrize(
+    ("inside", "outside"),
+    [
+        (masked_sum, tf.identity),
+        (lambda x: masked_sum(declared(x)), tf.identity),
+        (lambda x: masked_sum(declared_in_a_branch(x)), tf.identity),
+        (lambda x: masked_sum(declared(running_maximum(x))), tf.identity),
+        (running_maximum, masked_sum),
+        (lambda x: declared(running_maximum(x)), masked_sum),
+    ],
+)
+@pytest.mark.parametrize("batch", [2, None])
+def test_no_declared_shape_hides_the_size_of_a_mask(inside, outside, batch):
+    fixed = tfrewrite.fix(tf.function(inside, [tf.TensorSpec([batch, 4, 4, 2])]), "xla", inputs=IMAGES)
+    step = tf.function(lambda x: outside(fixed(x)), jit_compile=True)
+    for x in (IMAGES, -IMAGES):
+        assert_close(step(x), outside(inside(x)), 1e-5)
+
+
+def test_a_declared_shape_is_still_checked():
+    function = tf.function(lambda x: masked_sum(declared(x)), [tf.TensorSpec([None] * 4)])
+    fixed = tfrewrite.fix(function, "xla", inputs=IMAGES)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not compatible with expected shape"):
+        tf.function(lambda x: fixed(x), function.input_signature, jit_compile=True)(IMAGES[:, :3])
+
+
+def test_a_declared_shape_that_decides_no_size_is_no_finding():
+    assert not tfrewrite.check(lambda x: tf.tanh(declared(x)), "xla", inputs=IMAGES).findings

@@ -29,6 +29,8 @@ def emit(node: Node, inputs: Sequence[tf.Tensor], **changed_attrs: Any) -> list[
         if (drawn := draws.stateless(node, inputs, {**node.attrs, **changed_attrs})) is not None:
             return drawn
         changed_attrs.update(draws.own_seeds(node))
+    if node.type == "EnsureShape" and inputs[0].shape.is_subtype_of(node.attrs["shape"]) and _tf.in_xla_program():
+        return [tf.identity(inputs[0])]  # It would check nothing, and make a mask in the caller's code wrong.
     attrs = {name: value for name, value in node.raw_attrs.items() if name not in _DROPPED_ATTRS}
     if changed_attrs:
         kinds = {attr.name: attr.type for attr in _tf.op_def(node.type).attr}

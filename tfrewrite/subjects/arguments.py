@@ -66,7 +66,8 @@ class Arguments:
         tensors = []
         for own, leaf in zip(self._leaves, tf.nest.flatten(structure, expand_composites=True)):
             if _is_input(own):
-                tensors.append(tf.ensure_shape(tf.convert_to_tensor(leaf, own.dtype), own.shape))
+                tensors.append(tf.identity(tf.convert_to_tensor(leaf, own.dtype)))
+                tensors[-1].set_shape(own.shape)  # After `ensure_shape`, XLA would get the size of a mask wrong.
             elif _identity(own) != _identity(leaf):
                 raise ValueError("an argument that is not a tensor differs")
         return tensors

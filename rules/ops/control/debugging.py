@@ -87,3 +87,16 @@ def declared_shape_via_reshape(x: tf.Tensor, *, shape: tf.TensorShape) -> tf.Ten
     if shape.rank is None:
         return tf.identity(x)
     return tf.reshape(x, [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(shape)])
+
+
+def _masked_sum(x: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.boolean_mask(x, tf.ensure_shape(x, [None, 3]) > 0))
+
+
+@tfrewrite.rule("EnsureShape", targets="xla", samples=[Sample(_masked_sum, _VALUES, shapes=[[None, None]])])
+def declared_shape_checked_aside(x: tf.Tensor, *, shape: tf.TensorShape) -> tf.Tensor:
+    """Keeps the check of the shape, and passes the values around it."""
+    with tf.control_dependencies([tf.ensure_shape(x, shape)]):
+        same = tf.identity(x)
+    same.set_shape(shape)
+    return same

@@ -59,7 +59,7 @@ _CONSTANT_INPUTS = {
 _TOLERANT = frozenset({"Slice", "StridedSlice", "TensorStridedSliceUpdate", "ResourceStridedSliceAssign", "TopKV2"})
 SIZED_BY_DATA = frozenset({"Where", "Unique", "UniqueV2", "DynamicPartition", "NonMaxSuppressionV3"})
 _SIZED_AS_THEIR_INPUT = frozenset({"Roll", "TensorStridedSliceUpdate"})
-_READS_ONLY_SHAPES = frozenset(
+READS_ONLY_SHAPES = frozenset(
     "Shape ShapeN Size Rank VariableShape TensorListLength TensorListElementShape ZerosLike OnesLike".split()
 )
 # After these XLA may know a bound on a value, or only a part of it that is constant. The compiler decides.
@@ -116,7 +116,7 @@ class Constants:
     def _sizing(self) -> set[Value]:
         found = {value for node, _, value in self._needed() if node.type not in _TOLERANT}
         for node in reversed(list(self._graph.walk())):
-            if node.type not in _READS_ONLY_SHAPES and not found.isdisjoint(node.outputs):
+            if node.type not in READS_ONLY_SHAPES and not found.isdisjoint(node.outputs):
                 found.update(node.inputs)
         return found
 
@@ -159,7 +159,7 @@ class Constants:
         for node in graph.nodes:
             levels = self._through_bodies(node) if node.bodies else [self._level(node)] * len(node.outputs)
             self._known.update(zip(node.outputs, levels))
-            from_sizes = self._padded if node.type in _READS_ONLY_SHAPES else self._late
+            from_sizes = self._padded if node.type in READS_ONLY_SHAPES else self._late
             if any(levels) and not node.bodies and not from_sizes.isdisjoint(node.inputs):
                 self._late.update(value for value in node.outputs if value.dtype.is_integer)
             sized_late = any(self._known[value] >= Known.BOUNDED for value in size_inputs(node))
@@ -167,7 +167,7 @@ class Constants:
                 self._padded.update(value for value in node.outputs if not value.shape.is_fully_defined())
 
     def _level(self, node: Node) -> Known:
-        if node.type in _READS_ONLY_SHAPES:
+        if node.type in READS_ONLY_SHAPES:
             return Known.BOUNDED if self._padded.intersection(node.inputs) else Known.ALWAYS
         if node.inputs and is_random(node):
             return Known.NEVER

@@ -17,7 +17,7 @@ from tfrewrite.engine.outcome import Rejection
 from tfrewrite.engine.sandbox import Arrays, Result, Runner, Sandbox, on_cpu
 from tfrewrite.report.errors import gist
 from tfrewrite.targets.base import Target, TargetError
-from tfrewrite.targets.xla import constants, differences, padding, residuals, variables
+from tfrewrite.targets.xla import constants, declarations, differences, padding, residuals, variables
 from tfrewrite.targets.xla.faults import known_fault
 from tfrewrite.targets.xla.kernels import Kernels, missing_kernel
 
@@ -55,7 +55,7 @@ class Xla(Target):
                 del found[node]
         found = {node: _with_remedy_for_strings(node, rejection) for node, rejection in found.items()}
         sizes = constants.Constants(graph)
-        judged = padding.rejections(graph, sizes) | sizes.rejections()
+        judged = declarations.rejections(graph) | padding.rejections(graph, sizes) | sizes.rejections()
         return judged | variables.rejections(graph) | residuals.rejections(graph) | found
 
     def rejects_signature(self, graph: Graph) -> dict[str, Rejection]:
