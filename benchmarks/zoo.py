@@ -3,10 +3,11 @@
 Models that others wrote, from PyPI and Hugging Face, are converted by `TFLiteConverter` alone and by `to_tflite`,
 both with their defaults. The list in `benchmarks/cases/zoo.py` was fixed before the first run. A file is *right* if
 three calls in a row, two on inputs that `to_tflite` never saw, agree with the original to 1e-3. Calls are timed on
-one thread.
+one thread. The plain converter goes first, so its time to convert includes what the process does only once.
 
-Three are not right. In the untrained YOLOv4, suppression picks other boxes, probably among tied scores. guesslang
-splits strings, which TFLite can't. deepbrain's graph has dropout on by default, so no two of its runs agree.
+deepbrain's graph has dropout on by default, so the original and `to_tflite` are given `training=False`, as its own
+package does. guesslang splits strings, which TFLite can't. In the untrained YOLOv4 the rewritten suppression passes its
+check alone, and picks other boxes in the whole model, probably because rounding reorders scores that are all but tied.
 """
 
 import json
