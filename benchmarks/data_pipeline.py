@@ -1,10 +1,12 @@
 """Input pipelines
 
 An `ImageDataGenerator` with rotation, shifts, zoom, a flip and `rescale` gives batches of 32 images of 224×224, beside
-the dataset that `fix` makes of it. They take turns, and each figure is the best epoch of 1,280 images. That includes
-the dataset's start, about a quarter of a second for files, so much shorter epochs gain less. The generator uses one
-core and the dataset all of them, so the last column gives the gain for the same CPU time. The JPEG files are
-synthetic, at quality 90. Memory is that of a new process that fixes the iterator and reads one epoch (Linux only).
+the dataset that `fix` makes of it. They take turns, and each figure is the best epoch, of 1,280 images unless the row
+says otherwise. That includes the dataset's start, so short epochs gain less. The generator uses one core and the
+dataset all of them, so the gain is also given for the same CPU time. The JPEG files are synthetic, at quality 90.
+Memory is that of a new process that fixes the iterator and reads one epoch (Linux only).
+
+The aim is 5× from arrays. In a profile, 60% of the dataset's time is TensorFlow's own `crop_and_resize` kernel.
 """
 
 import multiprocessing

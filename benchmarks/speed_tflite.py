@@ -1,8 +1,8 @@
 """Speed in TFLite.
 
 The time of the rewritten op in the TFLite interpreter, with its default CPU delegate, over that of TensorFlow's own
-kernel. Each has one thread. The time of an empty call is taken off each. The aim is a geometric mean of at most 2×, and
-no op above 10×.
+kernel. Each has one thread. The time of an empty call is taken off each. The aim is a geometric mean of at most 1.5×,
+and no op above 10×.
 """
 
 import tensorflow as tf

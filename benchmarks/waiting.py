@@ -5,7 +5,7 @@ as a metric, and is fixed for `xla`. The aims are 3× its first compiled step wi
 checked before, and 1.5× when all has. Most of the first is XLA's compiler, once for each size of batch that the
 checks try.
 
-Neither aim is reached. With all checks kept, what remains is loading the rules, tracing, and translating the metric.
+When all has been checked, what remains is loading the rules, tracing, and translating the metric.
 """
 
 import compileall
