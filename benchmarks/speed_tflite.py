@@ -18,7 +18,7 @@ _CAUSES = {
     "scatter_max": "TFLite's segment maximum isn't vectorised, and a second pass finds the segments that are empty",
     "segment_max": "TFLite's segment maximum isn't vectorised, and two sums find empty or infinite segments",
     "rfft_prime_1009": "a prime length takes three transforms of twice the length",
-    "(determinant|inverse)_64x64": "each of the n steps of elimination is a pass of an interpreted loop",
+    "(cholesky|determinant|inverse)_64x64": "each of the n steps of elimination is a pass of an interpreted loop",
     "(eigen|singular_)values_64x64": "Jacobi's method suits tensor ops, but does many times the work of the QR method",
     "tridiagonal_solve": "it does n log n work in log n steps, and then again to refine the result",
 }
