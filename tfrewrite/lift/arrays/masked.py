@@ -338,3 +338,8 @@ def _cast(x: tf.Tensor, dtype: tf.DType | None) -> tf.Tensor:
 
 def _rank(value: Any) -> int:
     return len(dims(value)) if isinstance(value, tf.Tensor) else -1
+
+
+def flags_of(flags: Data) -> tf.Tensor:
+    """A boolean array as a tensor, false in the rows that are not part of it."""
+    return flags.filled(False) if isinstance(flags, Masked) else flags

@@ -6,14 +6,14 @@ import math
 
 import tensorflow as tf
 
-from tfrewrite.lift.arrays import indexing
-from tfrewrite.lift.arrays.masked import Data, Masked, Padded, Size, asarray, clipped, compacted, dims
+from tfrewrite.lift.arrays import indexing, keys
+from tfrewrite.lift.arrays.masked import Data, Masked, Padded, Size, asarray, clipped, compacted, dims, flags_of
 from tfrewrite.report.errors import Decline
 
 
-def get(data: Data, key: indexing.Key) -> Data:
+def get(data: Data, key: keys.Key) -> Data:
     array = Padded.of(data)
-    key = indexing.spelled_out(key, len(array.sizes))
+    key = keys.spelled_out(key, len(array.sizes))
     if len(key) == 1 and len(array.sizes) > 1 or isinstance(key[0], Padded):
         return _where_true(array, key)
     x, sizes, picks = array.values, list[Size](), {}
@@ -25,22 +25,22 @@ def get(data: Data, key: indexing.Key) -> Data:
             continue
         (length, size), room = next(lengths), dims(x)[axis]
         if isinstance(item, slice):
-            if not indexing.is_all(item):
-                span = indexing.span_of(item, length, room)
+            if not keys.is_all(item):
+                span = keys.span_of(item, length, room)
                 x = tf.gather(x, clipped(span.start + span.step * tf.range(span.room), room), axis=axis)
                 size = None if span.room is span.count else span.count
             sizes.append(size)
-        elif indexing.is_basic((item,)):
-            x = tf.gather(x, indexing.position_of(item, length, room), axis=axis)
+        elif keys.is_basic((item,)):
+            x = tf.gather(x, keys.position_of(item, length, room), axis=axis)
         else:
-            picks[axis] = indexing.position_of(_as_positions(item), length, room)
+            picks[axis] = keys.position_of(_as_positions(item), length, room)
             sizes.append(size)
-    if picks and not indexing.adjacent(key):
+    if picks and not keys.adjacent(key):
         raise Decline("it indexes axes that are apart, in an array whose sizes depend on the data")
     return _gathered(x, sizes, picks) if picks else Padded.simplest(x, sizes)
 
 
-def put(data: Data, key: indexing.Key, value: Data) -> Data:
+def put(data: Data, key: keys.Key, value: Data) -> Data:
     array = Padded.of(data)
     rooms = dims(array.values)
     places = get(Padded(indexing.positions(array.values), array.sizes), key)
@@ -50,7 +50,7 @@ def put(data: Data, key: indexing.Key, value: Data) -> Data:
     return Padded.simplest(written, array.sizes)
 
 
-def _where_true(array: Padded, key: indexing.Key) -> Masked:
+def _where_true(array: Padded, key: keys.Key) -> Masked:
     mask = Padded.of(key[0])
     if mask.dtype != tf.bool or len(mask.sizes) != len(array.sizes):
         raise Decline("it indexes with an array whose sizes on several axes depend on the data")
@@ -63,7 +63,7 @@ def _where_true(array: Padded, key: indexing.Key) -> Masked:
 def _as_positions(index: Data) -> Data:
     if index.dtype != tf.bool:
         return index
-    flags = indexing.flags_of(compacted(index))
+    flags = flags_of(compacted(index))
     if len(dims(flags)) != 1:
         raise Decline("it indexes with a mask of several axes, in an array whose sizes depend on the data")
     return Masked(tf.range(dims(flags)[0]), flags)

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.lift import hosting
-from tfrewrite.lift.arrays import indexing
+from tfrewrite.lift.arrays import indexing, keys
 from tfrewrite.lift.arrays.masked import Data, Size, asarray, rows_and_mask, static_shape, with_mask
 from tfrewrite.lift.model.array import Array, Kind, boolean, data_of, is_numeric, kind_of
 from tfrewrite.lift.model.branching import build_ops, natively, raise_where
@@ -243,7 +243,7 @@ class List(Cell, ListLike):
     def set_item(self, key: object, value: object) -> None:
         key = of(key).folded()
         is_slice = isinstance(key, slice)
-        if self.static and indexing.is_constant_key(index_key(key)):
+        if self.static and keys.is_constant_key(index_key(key)):
             entries = list(self.get())
             natively(operator.setitem, entries, key, unpacked(value) if is_slice else value)
             return self.set(tuple(entries))

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite.lift import hosting
-from tfrewrite.lift.arrays import indexing, padded
+from tfrewrite.lift.arrays import indexing, keys, padded
 from tfrewrite.lift.arrays.masked import (
     Data,
     Masked,
@@ -125,12 +125,12 @@ class ArrayValue(Numeric):
     def get_item(self, key: object) -> Any:
         return call(str.__getitem__, self.value, key) if self.is_string else self.indexed(index_key(key))
 
-    def indexed(self, key: indexing.Key) -> Any:
+    def indexed(self, key: keys.Key) -> Any:
         array, data = self.value, _indexed(self.value.read(), key)
-        if static_shape(data) == () or not indexing.is_basic(key):
+        if static_shape(data) == () or not keys.is_basic(key):
             return wrap(data)
         write = lambda new: array.write(_assigned(array.read(), key, new))
-        whole = array.contiguous and indexing.keeps_contiguous(key)
+        whole = array.contiguous and keys.keeps_contiguous(key)
         return View([array], lambda: _indexed(array.read(), key), write, contiguous=whole, data=data)
 
     def set_item(self, key: object, value: object) -> None:
@@ -293,14 +293,14 @@ def _in_python(data: Data) -> Any:
     return wrap(data, Kind.PYTHON)
 
 
-def _indexed(data: Data, key: indexing.Key) -> Data:
-    if is_constant(data) and indexing.is_constant_key(key):
+def _indexed(data: Data, key: keys.Key) -> Data:
+    if is_constant(data) and keys.is_constant_key(key):
         return natively(operator.getitem, data, key)
     return _either_way(indexing.get, padded.get, asarray(data), key)
 
 
-def _assigned(data: Data, key: indexing.Key, value: Data) -> Data:
-    if is_constant(data) and is_constant(value) and indexing.is_constant_key(key):
+def _assigned(data: Data, key: keys.Key, value: Data) -> Data:
+    if is_constant(data) and is_constant(value) and keys.is_constant_key(key):
         copy = data.copy()
         natively(operator.setitem, copy, key, value)
         return copy
@@ -339,7 +339,7 @@ class TensorValue(ArrayValue):
             raise Decline(f"`.{name}` of a tensor has no translation")
         return Value.attribute(self, name, label)
 
-    def indexed(self, key: indexing.Key) -> Array:
+    def indexed(self, key: keys.Key) -> Array:
         return Array(_indexed(attached(self.value), key), Kind.TENSOR)
 
 
