@@ -130,9 +130,13 @@ def test_the_early_overflow_of_exp_is_noted():
     assert any("exp overflows from 88.4" in note for note in tfrewrite.explain(converted).notes)
 
 
-def test_the_order_of_the_two_zeros_is_noted():
-    _, report = fixed(lambda x: [tf.math.top_k(x, 2).indices], "xla", FLOATS)
-    assert any("ranks 0 above -0" in note for note in report.notes)
+@pytest.mark.parametrize("function", [lambda x: list(tf.math.top_k(x, 4)), lambda x: [tf.argsort(x, stable=True)]])
+def test_the_two_zeros_are_a_tie(function):
+    x = np.float32([-0.0, 0, -0.0, 1, 0])
+    run, report = fixed(function, "xla", np.arange(5, dtype="f4"))
+    for got, want in zip(run(x), function(x), strict=True):
+        assert np.array(got).tobytes() == want.numpy().tobytes()
+    assert not any("-0" in note for note in report.notes)
 
 
 def test_a_dataset_searches_an_empty_table():
@@ -176,10 +180,23 @@ def test_false_times_nan_stays_nan_under_xla(body):
     np.testing.assert_allclose(run(x)[0], body(x), rtol=1e-6)
 
 
-def test_that_plain_xla_makes_it_zero_is_noted():
-    run, report = fixed(lambda x: [tf.cast(x > 0, tf.float32) * tf.math.log(x)], "xla", np.abs(FLOATS))
-    assert run(np.float32([-1]))[0] == 0
-    assert any("False times NaN" in note for note in report.notes)
+@pytest.mark.parametrize(
+    "mask",
+    [
+        lambda x: tf.cast(x > 0, tf.float32),
+        lambda x: tf.cast(tf.cast(x > 0, tf.int32), tf.float32)[:, None][:, 0],
+        lambda x: tf.where(x > 0, 1.0, 0.0),
+        lambda x: tf.one_hot(0, 3),
+        lambda x: tf.one_hot(tf.argmax(x), 3),
+        lambda x: tf.sequence_mask(tf.argmin(x), 3, tf.float32),
+    ],
+)
+def test_a_mask_in_the_users_graph_keeps_nan(mask):
+    function = lambda x: [mask(x) * tf.math.log(x)]
+    run, report = fixed(function, "xla", np.abs(FLOATS))
+    x = tf.constant([2.0, 0, -1])
+    np.testing.assert_allclose(run(x)[0], function(x)[0], rtol=1e-6)
+    assert not any("False times NaN" in note for note in report.notes)
 
 
 @pytest.mark.parametrize("read", [lambda k: k[-1], lambda k: k[np.array([0, -1])].sum()])
@@ -226,6 +243,18 @@ def test_atan2_of_zeros_under_xla():
     angles = lambda x, k: [tf.atan2(tf.cast(k, tf.float32), tf.concat([x[:, 2:], x[:, :2]], 1))]
     signature = [tf.TensorSpec([4, 4], tf.float32), tf.TensorSpec([4, 4], tf.int32)]
     x, k = np.ones((4, 4), "float32"), np.ones((4, 4), "int32")
-    run, report = on_target(angles, signature, "xla", (x, k))
+    run, _ = on_target(angles, signature, "xla", (x, k))
     np.testing.assert_array_equal(compiled_with_gradients(run, signature)(0 * x, 0 * k)[0], 0)
-    assert any("atan2 of two zeros" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("angle", [tf.atan2, lambda y, x: tf.math.angle(tf.complex(x, y))], ids=["atan2", "angle"])
+def test_angles_of_constant_zeros_under_xla(angle, dtype):
+    if dtype == "float16" and angle is not tf.atan2:
+        pytest.skip("no complex dtype has halves")
+    values = np.array([0, -0.0, 1, -1, 1e-3, -300, np.inf, -np.inf, np.nan], dtype)
+    points = np.stack(np.meshgrid(values, values), -1).reshape(-1, 2)
+    function = lambda p: [angle(tf.pad(p[:, 0], [[1, 0]]), tf.pad(p[:, 1], [[1, 0]]))]
+    run, _ = fixed(function, "xla", np.array([[1, 2], [-3, 1]], dtype))
+    for trial in (points, points[:1]):
+        np.testing.assert_allclose(run(trial)[0], function(trial)[0], rtol=4 * np.finfo(dtype).eps)

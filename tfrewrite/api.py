@@ -120,7 +120,7 @@ def check(subject: Any, target: Any = "tpu", *, inputs: Any = None, tpu_generati
     reports memory and estimated time. That needs the `tpu-compiler` extra.
     """
     resolved = targets.resolve(target, tpu_generation)
-    subject, inputs, session = _begin(subject, inputs, resolved, _validated(Options(), inputs))
+    subject, inputs, session = _begin(subject, inputs, resolved, _validated(Options(mends_rare_faults=False), inputs))
     if session.target.capabilities.runs_files:
         subject = module.narrowed(subject, None)
     with contextlib.suppress(UnsupportedError, MismatchError):

@@ -21,14 +21,12 @@ _TELLING_NOTES = {
     rounding.BEYOND_FLOAT32: r"float64 (is computed )?as float32",
     rounding.KEY_ORDER: r"order of a dict's keys",
     rounding.LARGEST_EXP: r"exp overflows from 88",
-    rounding.RANKED_ZEROS: r"ranks 0 above -0",
-    rounding.NAN_PRODUCT: r"False times NaN",
     rounding.INFINITE_SIGNAL: r"Fourier transform of an infinity",
     rounding.HALF: r"float16 .* computed as float32",
 }
 #: These tell only of the gradients: the values must still agree.
 _NOTES_ON_GRADIENTS = {
-    rounding.TIED_WINDOW: r"gradient may go to another of a window's equal",
+    rounding.TIED_WINDOW: r"gradient may go to another of a padded window's equal",
     rounding.WHOLE_QUOTIENT: r"gradient of a remainder may be off by one",
 }
 

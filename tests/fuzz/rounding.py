@@ -13,8 +13,8 @@ from collections.abc import ValuesView
 import numpy as np
 import tensorflow as tf
 
-NAN, SINGULAR, UNDEFINED, BIG_INTEGER, SQUEEZED, BEYOND_FLOAT32, HALF, KEY_ORDER, LARGEST_EXP, RANKED_ZEROS = range(10)
-TIED_WINDOW, WHOLE_QUOTIENT, NAN_PRODUCT, INFINITE_SIGNAL = range(10, 14)
+NAN, SINGULAR, UNDEFINED, BIG_INTEGER, SQUEEZED, BEYOND_FLOAT32, HALF, KEY_ORDER, LARGEST_EXP = range(9)
+TIED_WINDOW, WHOLE_QUOTIENT, INFINITE_SIGNAL = range(9, 12)
 
 #: Exact where the result is on the grid, and otherwise dependent on precision, order and fused multiply-adds.
 _ARITHMETIC = set(
@@ -88,7 +88,7 @@ class Rounding:
             return value
         sizes = np.abs(array[np.isfinite(array)]).astype(np.float64)
         if np.isnan(array).any():
-            self.events.update([NAN, NAN_PRODUCT] if name == "Mult" and tf.is_tensor(value) else [NAN])
+            self.events.add(NAN)
         if np.isinf(array).any() or (name in _ROOTS and not array.all()):
             self.events.add(SINGULAR)
         if array.dtype == np.float16:
@@ -127,8 +127,6 @@ class Rounding:
         first, made = operands[0], _numbers(result)
         if name == "squeeze" and first.shape[:1] == (1,):
             self.events.add(SQUEEZED)
-        if name in ("top_k", "argsort") and in_tensorflow and np.count_nonzero(first == 0) > 1:
-            self.events.add(RANKED_ZEROS)
         if name in ("fft", "dct") and np.isinf(first).any():
             self.events.add(INFINITE_SIGNAL)
         orders = name in _ORDERING if in_tensorflow else name == "sorted"

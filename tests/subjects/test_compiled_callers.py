@@ -106,6 +106,8 @@ def running_maximum(x):
         (lambda x: masked_sum(declared_in_a_branch(x)), tf.identity),
         (lambda x: masked_sum(declared(running_maximum(x))), tf.identity),
         (running_maximum, masked_sum),
+        (declared, masked_sum),
+        (declared_in_a_branch, masked_sum),
         (lambda x: declared(running_maximum(x)), masked_sum),
     ],
 )
@@ -126,3 +128,8 @@ def test_a_declared_shape_is_still_checked():
 
 def test_a_declared_shape_that_decides_no_size_is_no_finding():
     assert not tfrewrite.check(lambda x: tf.tanh(declared(x)), "xla", inputs=IMAGES).findings
+
+
+def test_a_declared_shape_that_must_stay_is_noted():
+    fixed = tfrewrite.fix(tf.function(declared, [tf.TensorSpec([None] * 4)]), "xla", inputs=IMAGES)
+    assert any("a size that a caller computes" in note for note in tfrewrite.explain(fixed).notes)

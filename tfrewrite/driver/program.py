@@ -22,6 +22,8 @@ class Options:
     cache: str | None = None
     #: Whether the user's `inputs` hold values, and not only shapes.
     has_examples: bool = False
+    #: Off for `check`, to which an op that runs, and is wrong only on rare values, is a note and no finding.
+    mends_rare_faults: bool = True
 
 
 @dataclass(eq=False)
@@ -42,6 +44,8 @@ class Program:
     compares_state: bool = True
     #: Whether anything but its own check reads `samples`. If not, a check that has passed before makes none.
     shares_samples: bool = True
+    #: Off where its ops can't be replaced, so that those which are wrong only on rare values must stay.
+    mends_rare_faults: bool = True
     samples: list[Arrays] | None = None
     results: Known = field(default_factory=dict)
 

@@ -209,6 +209,9 @@ class Session:
             node: why for node, why in rejected.items() if not self._hosted or node.origin.place not in self._hosted
         }
 
+    def rare_faults(self, graph: Graph) -> dict[Node, Rejection]:
+        return self._legality.rare_faults(graph) if self.options.mends_rare_faults else {}
+
     def rules_to_avoid(self) -> set[str]:
         """Those that the user disabled, and those that failed a check and were used nowhere."""
         return self.registry.disabled | (self._mender.banned - {f.rule for f in self.report().findings})
@@ -331,10 +334,11 @@ class Session:
                 self.note(fallback.NOT_JUDGED)
 
     def _checked_rewrites(self, program: Program) -> Outcome:
+        rare_faults = self.options.mends_rare_faults and program.mends_rare_faults
         while True:
             progress.stage(f"rewriting {program.name}")
             with draws.introduced(for_a_file=self.target.capabilities.runs_files):
-                outcome = self._mender.mend(program.graph, training=self.trains(program))
+                outcome = self._mender.mend(program.graph, training=self.trains(program), rare_faults=rare_faults)
             with self.registry.in_force():
                 if not self._checks or not self._learns_from(self._checker.of_rewrites(program, outcome)):
                     return outcome

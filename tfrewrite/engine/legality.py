@@ -22,6 +22,8 @@ class Judge(Protocol):
 
     def survey(self, graph: Graph) -> dict[Node, Rejection]: ...
 
+    def rare_faults(self, graph: Graph) -> dict[Node, Rejection]: ...
+
 
 class Legality:
     def __init__(self, target: Judge) -> None:
@@ -56,6 +58,11 @@ class Legality:
             if rejection is not None:
                 found[node] = rejection
         return found
+
+    def rare_faults(self, graph: Graph) -> dict[Node, Rejection]:
+        """Only in the user's own lines: to rewrite each mask in Keras, or in a gradient, would slow every `fix`."""
+        found = self.target.rare_faults(graph).items()
+        return {node: why for node, why in found if node.type == node.origin.op.type and node.origin.is_users_own}
 
     def _from_experience(self, node: Node) -> Rejection | None:
         if node.type not in self._learned_types:

@@ -49,9 +49,12 @@ class Mender:
         self._bans: dict[tuple[Definition, str, str], Failure] = {}
         self._in_progress: list[Any] = []
 
-    def mend(self, graph: Graph, *, training: bool) -> Outcome:
+    def mend(self, graph: Graph, *, training: bool, rare_faults: bool = False) -> Outcome:
         with self.registry.in_force():
-            return _Job(self, graph, training).run()
+            job = _Job(self, graph, training)
+            outcome = job.run()
+            refused = any(not problem.rejection.gradient for problem in outcome.problems)
+            return job.run() if rare_faults and not refused and job.mend_rare_faults() else outcome
 
     def ban(self, change: Change, failure: Failure) -> None:
         """Rolls back a change that failed its check: from now on, the next rule is tried in its place."""
@@ -150,6 +153,12 @@ class _Job:
         left = {node: why for node, why in rejected.items() if not why.only_in_rewrites}
         self.outcome.problems = [p for node, why in left.items() for p in self._problems(node, why)]
         return self.outcome
+
+    def mend_rare_faults(self) -> bool:
+        graph = self.outcome.graph
+        faults = self.mender.legality.rare_faults(graph)
+        rules = [rule for tier in self.mender.registry.tiers for rule in tier if isinstance(rule, Rule)]
+        return self._substitute(graph, faults, _op_sites(rules, graph, faults)) if faults else False
 
     def _rounds(self, graph: Graph, rejected: Rejected) -> Iterator[bool]:
         """Tries each kind of change in order of precedence, and tells for each whether it changed the graph."""

@@ -107,6 +107,10 @@ class Target(abc.ABC):
         """All the nodes of a graph that can't run. A target that must see a node's surroundings overrides this."""
         return {node: rejection for node in graph.walk() if (rejection := self.rejects(node))}
 
+    def rare_faults(self, graph: Graph) -> dict[Node, Rejection]:
+        """Nodes that run, and are wrong only on rare values. The user's own are mended, and none is refused."""
+        return {}
+
     def guarded_runner(self, graph: Graph) -> Runner | None:
         """A `runner` for made-up inputs, where those could make the runtime abort. It may raise `NoRuntime`."""
         return self.runner(graph)

@@ -59,8 +59,10 @@ def concat_with_gathered_gradient(values: list[tf.Tensor], axis: tf.Tensor) -> t
 
 @tfrewrite.rule("TopKV2", targets="xla", samples=on_picked_rows(lambda x: tf.math.top_k(x, 2).values))
 def top_k_with_gathered_values(x: tf.Tensor, k: tf.Tensor, *, sorted: bool, index_type: Any = tf.int32) -> Any:
-    """Takes only the indices from the op, so that the gradient is a gather's."""
-    indices = tf.math.top_k(tf.stop_gradient(x), k, sorted, index_type).indices
+    """Takes only the indices from the op, so that the gradient is a gather's, and ranks both zeros as one."""
+    keys = tf.stop_gradient(x)
+    keys = tf.where(tf.equal(keys, 0), tf.zeros([], x.dtype), keys) if x.dtype.is_floating else keys
+    indices = tf.math.top_k(keys, k, sorted, index_type).indices
     return tf.gather(x, indices, batch_dims=len(dims(x)) - 1), indices
 
 

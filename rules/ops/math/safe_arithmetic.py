@@ -31,6 +31,18 @@ def zero_guard_via_select(x: tf.Tensor, y: tf.Tensor, *, node: Node) -> tf.Tenso
     return with_gradient_of(*_FORMS[node.type], x, y)
 
 
+def _masked_log(x: tf.Tensor) -> tf.Tensor:
+    return tf.cast(x > 2, x.dtype) * tf.math.log(x)
+
+
+@tfrewrite.rule("Mul", targets="xla", samples=on_range(_masked_log, (1, 3), targets="xla"))
+def product_with_hidden_mask(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    """Copies the factors in a way that XLA can't see through, so that it multiplies by a mask and doesn't select."""
+    if not x.dtype.is_floating:
+        raise tfrewrite.Decline(f"it covers real numbers, not {x.dtype.name}")
+    return tf.multiply(*(tf.where(factor > 0, tf.nn.relu(factor), factor) for factor in (x, y)))
+
+
 @tfrewrite.rule("FloorDiv", targets="tflite", samples=on_range(lambda x: tf.round(x) / 2 // 0.1, (-9, 9)))
 def floor_of_quotient(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
     """Floors a float32 quotient. The divisor is computed, because a constant would become a factor of 1 / y."""

@@ -57,6 +57,24 @@ def acos_via_polynomial(x: tf.Tensor) -> tf.Tensor:
     return nan_where(tf.abs(x) > 1, tf.where(tf.abs(x) > 0.5, (1 - sign) * quarter + sign * outer, quarter - inner))
 
 
+def _padded_angles(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    return tf.atan2(tf.pad(y, [[1, 0]]), tf.pad(x, [[1, 0]]))
+
+
+@tfrewrite.rule("Atan2", targets="xla", samples=on_range(_padded_angles, (-2, 2), (-2, 2), targets="xla"))
+@real_function(tf.atan2)
+def atan2_via_atan(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    """Takes the arctangent of the slope, and turns it by the signs."""
+    size, width = tf.abs(y), tf.abs(x)
+    angle = tf.atan(tf.where(tf.equal(size, width), tf.sign(size), size / width))
+    angle = tf.where(_has_minus_sign(x), number(math.pi, x) - angle, angle)
+    return tf.where(_has_minus_sign(y), -angle, angle)
+
+
+def _has_minus_sign(x: tf.Tensor) -> tf.Tensor:
+    return tf.bitcast(x, tf.int64 if x.dtype == tf.float64 else tf.int32) < 0
+
+
 @tfrewrite.rule(
     "Atan2",
     targets="tflite",

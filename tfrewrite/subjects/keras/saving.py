@@ -32,6 +32,7 @@ FORMAT_VERSION = 1
 _KEY = "tfrewrite"
 _HISTORY = "_tfrewrite_history"
 _APART = object()
+_NOT_STORED = ("has_examples", "mends_rare_faults")
 _RUNS = ("fit", "evaluate", "predict", "train_on_batch", "test_on_batch", "predict_on_batch")
 
 
@@ -59,7 +60,7 @@ def mark(
         in getattr(getattr(session.target, "spec", None), "supported_ops", ()),
         "disable": sorted(session.rules_to_avoid()),
         "inputs": None if call is None else described(call.filled(call.inputs)),
-        **{name: value for name, value in dataclasses.asdict(session.options).items() if name != "has_examples"},
+        **{name: value for name, value in dataclasses.asdict(session.options).items() if name not in _NOT_STORED},
     }
     for name in ("fallback", "cache"):
         if fix[name] is None:

@@ -67,7 +67,7 @@ class Steps:
                 part.failed |= part.mended  # Nothing has shown that it won't.
             return
         batch, graph = traced
-        while mend_owners(self.parts, self.session.rejected(graph)) or self._mend_for_gradients(step, graph):
+        while self._mend_offenders(graph) or self._mend_for_gradients(step, graph):
             graph = self._trace(step, batch)
         clean = self.session.error() is None
         samples, labelled = self._samples(batch) if clean else ([], [])
@@ -86,13 +86,17 @@ class Steps:
             if any(node.origin.owner is None for node in self.session.rejected(graph)):
                 self.session.mend(Program(graph, training=False, name=name))
             return
-        program = Program(
-            graph, samples, False, name=name, guessed=step != TRAIN or not self.inputs.batches, shares_samples=False
-        )
+        guessed = step != TRAIN or not self.inputs.batches
+        program = Program(graph, samples, False, name=name, guessed=guessed, shares_samples=False)
+        # With several replicas, the step's own ops can't be rewritten.
+        program.mends_rare_faults = self.model.distribute_strategy.num_replicas_in_sync == 1
         outcome = self.session.mend(program)
         if outcome.changes or (outcome.hosted and self.model.distribute_strategy.num_replicas_in_sync == 1):
             self._mend_own_ops(step, outcome)
         self.session.confirm(program, outcome, values=False)
+
+    def _mend_offenders(self, graph: Graph) -> bool:
+        return mend_owners(self.parts, [*self.session.rejected(graph), *self.session.rare_faults(graph)])
 
     def _mend_for_gradients(self, step: str, graph: Graph) -> bool:
         """A model with no `call` has shown no forward graph, so its layers' gradients are first met here."""

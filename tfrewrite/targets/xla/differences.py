@@ -1,29 +1,40 @@
-"""Notes on the user's own ops that XLA treats otherwise than TensorFlow's kernels, on inputs that no check makes."""
+"""Common ops that XLA treats otherwise than TensorFlow's kernels, but only on rare values."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
-from tfrewrite.engine.graph import Graph, Value
+from tfrewrite.engine.graph import Graph, Node, Value
+from tfrewrite.engine.outcome import Rejection
+from tfrewrite.targets.xla import declarations
 
-_GRADIENTS = {
-    "MaxPool": "the gradient may go to another of a window's equal largest values",
-    "FloorMod": "the gradient of a remainder may be off by one where the quotient is all but whole",
-}
+_KEEP_VALUES = frozenset("BroadcastTo Cast ExpandDims Identity Reshape Squeeze StridedSlice Transpose".split())
+
+
+def mendable(graph: Graph) -> dict[Node, Rejection]:
+    found = {node: f"it compiles, but under XLA {_MENDABLE[node.type][1]}" for node in graph.walk() if _differs(node)}
+    declared = dict.fromkeys(declarations.unsafe_for_callers(graph), declarations.REASON)
+    return {node: Rejection(reason) for node, reason in (found | declared).items()}
 
 
 def notes(graph: Graph) -> list[str]:
+    """On those that are left, and on gradients at points that have no derivative."""
     found = []
     can_broadcast = sum(not value.shape.is_fully_defined() for value in graph.inputs) > 1
     for node in (node for node in graph.walk() if node.type == node.origin.op.type):
-        if node.type == "TopKV2" and node.inputs[0].dtype.is_floating and node.outputs[1].used:
-            found.append(f"{node.origin.location}: XLA ranks 0 above -0, where TensorFlow's kernel sees a tie")
-        elif node.type in _GRADIENTS and node.inputs[0].dtype.is_floating:
-            found.append(f"{node.origin.location}: under XLA, {_GRADIENTS[node.type]}")
-        elif node.type == "Mul" and node.outputs[0].dtype.is_floating and any(map(_is_cast_bool, node.inputs)):
-            found.append(f"{node.origin.location}: under XLA, False times NaN or infinity is 0")
-        elif node.type == "Atan2":
-            found.append(f"{node.origin.location}: under XLA, atan2 of two zeros that are constants can be NaN")
+        if _differs(node):
+            found.append(f"{node.origin.location}: under XLA, {_MENDABLE[node.type][1]}")
+        elif declarations.declares_a_size(node):
+            why = "a size that a caller computes from the result of ensure_shape is wrong; give `fix` that code too"
+            found.append(f"{node.origin.location}: under XLA, {why}")
+        elif node.type == "MaxPool" and node.inputs[0].dtype.is_floating and _pads(node):
+            why = "the gradient may go to another of a padded window's equal largest values"
+            found.append(f"{node.origin.location}: under XLA, {why}")
+        elif node.type == "FloorMod" and node.inputs[0].dtype.is_floating:
+            why = "the gradient of a remainder may be off by one where the quotient is all but whole"
+            found.append(f"{node.origin.location}: under XLA, {why}")
         elif node.type in ("If", "StatelessIf") and can_broadcast:
             if any(y.used and y.dtype.is_floating and not y.shape.is_fully_defined() for y in node.outputs):
                 why = "XLA can fail to compile branches that give different shapes"
@@ -31,5 +42,43 @@ def notes(graph: Graph) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _is_cast_bool(value: Value) -> bool:
-    return value.node is not None and value.node.type == "Cast" and value.node.inputs[0].dtype == tf.bool
+def _differs(node: Node) -> bool:
+    return node.type in _MENDABLE and node.inputs[0].dtype.is_floating and _MENDABLE[node.type][0](node)
+
+
+def _masks_a_variable(product: Node) -> bool:
+    def may_be_nan(value: Value) -> bool:
+        source = _source(value)
+        known = tf.get_static_value(source.tensor) if source.node and source.node.type == "Const" else None
+        return source.dtype.is_floating and (known is None or not (abs(known) <= source.dtype.max).all())
+
+    return any(_source(value).dtype == tf.bool for value in product.inputs) and any(map(may_be_nan, product.inputs))
+
+
+def _source(value: Value) -> Value:
+    while value.dtype != tf.bool and value.node is not None and value.node.type in _KEEP_VALUES:
+        value = value.node.inputs[0]
+    return value
+
+
+def _ranks_signed_zeros(top_k: Node) -> bool:
+    """Not after `where(x == 0, 0, x)`."""
+    select = _source(top_k.inputs[0]).node
+    test = select.inputs[0].node if select is not None and select.type == "SelectV2" else None
+    if select is not None and test is not None and test.type == "Equal" and test.inputs[0] is select.inputs[2]:
+        zeros = [tf.get_static_value(value.tensor) for value in (test.inputs[1], select.inputs[1])]
+        if all(zero is not None and not zero.any() for zero in zeros):
+            return False
+    return top_k.outputs[1].used
+
+
+def _pads(pool: Node) -> bool:
+    sizes = zip(pool.inputs[0].shape.with_rank(4), pool.attrs["ksize"], pool.attrs["strides"])
+    overhangs = (window > 1 and (size is None or window > (size - 1) % stride + 1) for size, window, stride in sizes)
+    return pool.attrs["padding"] != "VALID" and any(overhangs)
+
+
+_MENDABLE: dict[str, tuple[Callable[[Node], bool], str]] = {
+    "Mul": (_masks_a_variable, "False times NaN or infinity is 0"),
+    "TopKV2": (_ranks_signed_zeros, "top_k ranks 0 above -0, where TensorFlow's kernel sees a tie"),
+}

@@ -34,12 +34,19 @@ def _quadratic_search(node: Node) -> str | None:
     return None if cheap else "compares every value with its whole row, which can take all the memory"
 
 
+def _of_constant_zeros(node: Node) -> str | None:
+    known = (tf.get_static_value(value.tensor) for value in node.inputs)
+    is_safe = any(x is not None and x.all() for x in known)
+    return None if is_safe else "is NaN at the origin wherever the compiler knows both zeros, as in padding"
+
+
 def _pivoting(node: Node) -> str | None:
     return "fails with partial_pivoting=True" if node.attrs["partial_pivoting"] else None
 
 
 FAULTS = {
     "AdjustHue": "turns a pixel grey if all its channels are negative",
+    "Atan2": _of_constant_zeros,
     "ExtractImagePatches": _spreads_nan,
     "MaxPool": _explicitly_padded,
     "MaxPoolGrad": _explicitly_padded,

@@ -58,6 +58,9 @@ class Xla(Target):
         judged = declarations.rejections(graph) | padding.rejections(graph, sizes) | sizes.rejections()
         return judged | variables.rejections(graph) | residuals.rejections(graph) | found
 
+    def rare_faults(self, graph: Graph) -> dict[Node, Rejection]:
+        return differences.mendable(graph)
+
     def rejects_signature(self, graph: Graph) -> dict[str, Rejection]:
         strings = [i for i, value in enumerate(graph.inputs) if value.dtype == tf.string]
         if not strings:
