@@ -11,7 +11,7 @@ from tfrewrite.engine.graph import Graph
 
 T = TypeVar("T")
 # Each may hold a whole model.
-_MOST_KEPT = 8
+_MOST_KEPT = 12
 _kept: contextvars.ContextVar[dict[Hashable, tuple[Graph, Any]] | None] = contextvars.ContextVar(
     "tfrewrite_reuse", default=None
 )

@@ -122,7 +122,7 @@ class Sandbox:
         maker, shared = reuse.made_once((Sandbox, jit_compile, structure.values), self.graph, lambda: (self, own()))
         if maker is self:
             return shared
-        maker._renew_copies()
+        maker.renew_copies()
 
         def run(sample: Arrays) -> Result:
             try:
@@ -134,7 +134,7 @@ class Sandbox:
 
         return run
 
-    def _renew_copies(self) -> None:
+    def renew_copies(self) -> None:
         with on_cpu():
             for key, copy in vars(self).get("_copies", {}).items():
                 copy.assign(read_variable(self._variables[key]))

@@ -13,10 +13,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfrewrite import _tf
+from tfrewrite.engine import reuse
 from tfrewrite.engine.analysis.dependence import dependents
 from tfrewrite.engine.graph import Graph, Node
 from tfrewrite.engine.reading import LOOPS
-from tfrewrite.engine.sandbox import Harmless
+from tfrewrite.engine.sandbox import Harmless, Runner, Sandbox
 
 # A step is a line or a call of Python. Steps are counted, and not time, so that a check repeats on a busy machine.
 STEPS = 50_000
@@ -99,8 +100,29 @@ class Bounded(Harmless):
         return super().plain(node, inputs)
 
 
-def needs_bounds(graph: Graph) -> bool:
-    return calls_python(graph) or has_loops(graph) or bool(_sized_by_values(graph))
+class Form:
+    """A graph that runs on a budget."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.budget = Budget()
+        #: Then, with no limit, it runs as fast as the plain graph, and saves a trace of that.
+        self.only_callbacks = not has_loops(graph) and not _sized_by_values(graph)
+        self.sandbox = Sandbox(graph)
+        self._runner: Runner | None = None
+
+    def runner(self, *, afresh: bool) -> Runner:
+        if afresh or self._runner is None:
+            self._runner = self.sandbox.runner(Bounded(self.sandbox.graph, self.budget))
+        return self._runner
+
+
+def form_of(graph: Graph) -> Form | None:
+    """None for a graph that needs no budget. The checks of one `fix` share it."""
+    if not (calls_python(graph) or has_loops(graph) or _sized_by_values(graph)):
+        return None
+    form = reuse.made_once((Form, graph), graph, lambda: Form(graph))
+    form.sandbox.renew_copies()
+    return form
 
 
 def has_loops(graph: Graph) -> bool:
@@ -151,6 +173,8 @@ class _Stop(BaseException):
 
 def _counted(function: Callable[..., Any], budget: Budget) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
+        if budget.limit == math.inf:
+            return function(*arguments)
         running, outer, entry = True, sys.gettrace(), sys._getframe()
 
         def step(frame: FrameType, event: str, _: Any) -> Any:

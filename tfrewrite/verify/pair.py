@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -47,7 +48,7 @@ class Pair:
         self._runners: dict[Any, Runner] = {}
         #: What the latest run has spent.
         self.budget = bounded.Budget()
-        self._bounded: dict[Graph, Any] = {}
+        self._bounded: dict[Graph, bounded.Form | None] = {}
         self._limits: dict[Graph, float] = {}
 
     def expected(self, sample: Arrays) -> Result | Exception:
@@ -173,13 +174,15 @@ class Pair:
         return None
 
     def _run(self, graph: Graph, sample: Arrays, within_budget: bool) -> Result | Exception:
-        self.budget.start(self._limits.get(graph, bounded.STEPS))
+        # Gradients are taken only on samples that have been seen to end.
+        limited = None if self._gradients else self._bounded_form(graph)
+        self.budget = limited.budget if limited else self.budget
+        self.budget.start(self._limits.get(graph, bounded.STEPS) if within_budget else math.inf)
         if misfit := _misfit(graph, sample):
             return ValueError(misfit)
-        # Gradients are taken only on samples that have been seen to end.
-        if not within_budget or self._gradients or not self._needs_bounds(graph):
+        if limited is None or not (within_budget or limited.only_callbacks):
             return _outcome(self._runner(graph), sample)
-        run = lambda given: _outcome(self._runner(graph, self._bounded[graph]), given)
+        run = lambda given: _outcome(limited.runner(afresh=self._random), given)
         result = run(sample)
         if self.budget.out_of_steps and graph not in self._limits:
             # It may simply be long. Then so is a run on a sample that is known to end.
@@ -194,11 +197,10 @@ class Pair:
             result = run(sample)
         return TimeoutError("it runs too long or grows too large") if self.budget.exceeded else result
 
-    def _needs_bounds(self, graph: Graph) -> bool:
+    def _bounded_form(self, graph: Graph) -> bounded.Form | None:
         if graph not in self._bounded:
-            replay = functools.partial(bounded.Bounded, graph, self.budget)
-            self._bounded[graph] = replay if bounded.needs_bounds(graph) else None
-        return self._bounded[graph] is not None
+            self._bounded[graph] = bounded.form_of(graph)
+        return self._bounded[graph]
 
     def _runner(self, graph: Graph, replay: Any = None) -> Runner:
         # A seeded random op moves on with each run, so two graphs draw the same numbers only when both start afresh.
