@@ -41,8 +41,12 @@ def traced(function: Callable[..., Any], specs: Sequence[tf.TensorSpec], *, xla:
 
 
 def converted(function: Callable[..., Any], specs: Sequence[tf.TensorSpec]) -> bytes:
-    # With no trackable object the converter freezes the weights, which Keras 3 models need.
-    return tf.lite.TFLiteConverter.from_concrete_functions([traced(function, specs)]).convert()
+    concrete, owner = traced(function, specs), tf.Module()
+    owner.held, graph = list(concrete.variables), concrete.graph.as_graph_def()
+    nodes = [*graph.node, *(node for body in graph.library.function for node in body.node_def)]
+    # With no owner the converter freezes the weights, which Keras 3 models need, and which a write forbids.
+    writes = any(node.op.startswith("Assign") for node in nodes)
+    return tf.lite.TFLiteConverter.from_concrete_functions([concrete], owner if writes else None).convert()
 
 
 class Lite:
@@ -53,7 +57,10 @@ class Lite:
 
         self._interpreter = Interpreter(model_content=content, num_threads=1)
         self._arguments = [np.asarray(x) for x in arguments]
-        self._inputs = [detail["index"] for detail in self._interpreter.get_input_details()]
+        details = self._interpreter.get_input_details()
+        if all(detail["name"].startswith("serving_default_input_") for detail in details):
+            details.sort(key=lambda detail: detail["name"])  # A signature lists them in any order.
+        self._inputs = [detail["index"] for detail in details]
         self._outputs = [detail["index"] for detail in self._interpreter.get_output_details()]
         for index, x in zip(self._inputs, self._arguments):
             self._interpreter.resize_tensor_input(index, x.shape, strict=True)

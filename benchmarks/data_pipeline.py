@@ -104,7 +104,7 @@ def _speeds(iterator: Any) -> tuple[str, ...]:
     return f"{iterator.n / old:.0f}", f"{iterator.n / new:.0f}", *gains, duration(start)
 
 
-def _timed(epoch: Callable[[], Any], count: int) -> tuple[float, float]:
+def _timed(epoch: Callable[[], Any], count: int = _IMAGES) -> tuple[float, float]:
     """Seconds on the clock, and of CPU time in all threads. Starting the pipeline counts."""
     start, cpu = time.perf_counter(), time.process_time()
     assert sum(len(images) for images, _ in epoch()) == count

@@ -1,8 +1,7 @@
 """Equivalence of the rules: TFLite.
 
 Measured as [for XLA](#equivalence-of-the-rules-xla-and-tpu), in the TFLite interpreter; and for `tflite-gpu`,
-where a Vulkan driver is installed, in the GPU delegate. This benchmark freezes variables as it converts, so a rule that
-writes one fails here; the tests cover those.
+where a Vulkan driver is installed, in the GPU delegate.
 """
 
 from benchmarks import _equivalence, _isolation, _runtimes
