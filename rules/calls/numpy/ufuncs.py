@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfrewrite import Decline
 from tfrewrite.extend import note
 from tfrewrite.extend.arrays import Masked, Padded, asarray, elementwise, raises
-from tfrewrite_rules._xla import traced_for_xla
+from tfrewrite_rules._xla import KEEP_VALUES, traced_for_xla
 from tfrewrite_rules.calls import _padded
 from tfrewrite_rules.calls.numpy._common import (
     Function,
@@ -27,8 +27,6 @@ from tfrewrite_rules.calls.numpy._common import (
     widened,
 )
 from tfrewrite_rules.calls.numpy.indexing import nonzero
-
-_KEEP_VALUES = frozenset("BroadcastTo Cast ExpandDims Identity Reshape Squeeze StridedSlice Transpose".split())
 
 
 def _whole(function: Function) -> Function:
@@ -63,7 +61,7 @@ def _multiply(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 
 
 def _was_bool(x: tf.Tensor) -> bool:
-    while tf.is_symbolic_tensor(x) and x.op.type in _KEEP_VALUES:
+    while tf.is_symbolic_tensor(x) and x.op.type in KEEP_VALUES:
         x = x.op.inputs[0]
     return bool(x.dtype == tf.bool)
 

@@ -11,6 +11,7 @@ from tfrewrite.engine.outcome import Rejection
 from tfrewrite.targets.xla import declarations
 
 _KEEP_VALUES = frozenset("BroadcastTo Cast ExpandDims Identity Reshape Squeeze StridedSlice Transpose".split())
+_GIVE_NO_MINUS_ZERO = frozenset("Abs Exp Sigmoid Softmax Softplus Square SquaredDifference".split())
 
 
 def mendable(graph: Graph) -> dict[Node, Rejection]:
@@ -62,14 +63,17 @@ def _source(value: Value) -> Value:
 
 
 def _ranks_signed_zeros(top_k: Node) -> bool:
-    """Not after `where(x == 0, 0, x)`."""
-    select = _source(top_k.inputs[0]).node
-    test = select.inputs[0].node if select is not None and select.type == "SelectV2" else None
-    if select is not None and test is not None and test.type == "Equal" and test.inputs[0] is select.inputs[2]:
-        zeros = [tf.get_static_value(value.tensor) for value in (test.inputs[1], select.inputs[1])]
-        if all(zero is not None and not zero.any() for zero in zeros):
-            return False
-    return top_k.outputs[1].used
+    maker = _source(top_k.inputs[0]).node
+    return top_k.outputs[1].used and not (maker and (maker.type in _GIVE_NO_MINUS_ZERO or _merges_zeros(maker)))
+
+
+def _merges_zeros(select: Node) -> bool:
+    """Whether it is `where(x == 0, 0, x)`."""
+    test = select.inputs[0].node if select.type == "SelectV2" else None
+    if test is None or test.type != "Equal" or test.inputs[0] is not select.inputs[2]:
+        return False
+    zeros = (tf.get_static_value(value.tensor) for value in (test.inputs[1], select.inputs[1]))
+    return all(zero is not None and not zero.any() for zero in zeros)
 
 
 def _pads(pool: Node) -> bool:
