@@ -71,7 +71,7 @@ def test_a_note_on_gradients_excuses_only_gradients_and_only_at_a_tie():
     program = program_of("return [tf.nn.max_pool2d(v, 2, 1, 'SAME')]", kind="graph")
     wrapped, note = (
         Wrapped(program.source),
-        "under XLA, the gradient may go to another of a padded window's equal values",
+        "under XLA, the gradient may go to another of a padded window's equal",
     )
     rerun = lambda rounding, arguments: attempt(with_gradients(wrapped.rounded_by(rounding)), arguments)  # noqa: E731
 

@@ -40,3 +40,34 @@ def test_the_masks_of_built_in_layers_are_left(lib):
     )
     model.compile("sgd", "mse")
     assert not tfrewrite.explain(tfrewrite.fix(model, "xla", inputs=X.astype("int32"))).findings
+
+
+def with_masked_step(lib):
+    class Masked(lib.Model):
+        def train_step(self, batch):
+            x, y = batch
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(tf.square(self(x) - y) * tf.cast(y > 1.5, tf.float32))
+            self.optimizer.apply_gradients(zip(tape.gradient(loss, self.trainable_weights), self.trainable_weights))
+            return {"loss": loss}
+
+    x = lib.Input((3,))
+    model = Masked(x, lib.layers.Dense(3, kernel_initializer="ones")(x))
+    model.compile(lib.optimizers.SGD(0.01))
+    return model
+
+
+def test_a_mask_in_a_train_step_trains_as_the_original(lib):
+    batches = tf.data.Dataset.from_tensor_slices((X, X)).batch(3)
+    fixed, plain = tfrewrite.fix(with_masked_step(lib), "xla", inputs=batches), with_masked_step(lib)
+    assert [finding.rule for finding in tfrewrite.explain(fixed).findings] == ["product_with_hidden_mask"]
+    for model in (fixed, plain):
+        model.fit(batches, epochs=3, shuffle=False, verbose=0)
+    np.testing.assert_allclose(fixed.get_weights()[0], plain.get_weights()[0], rtol=1e-5)
+
+
+def test_with_several_replicas_it_is_noted_and_not_refused(lib, strategy):
+    with strategy.scope():
+        model = with_masked_step(lib)
+    report = tfrewrite.explain(tfrewrite.fix(model, "xla", inputs=tf.data.Dataset.from_tensors((X, X))))
+    assert report.ok and any("False times NaN" in note for note in report.notes)
