@@ -39,6 +39,11 @@ def judge(program, folder, only=None):
     return Verdict(*told, agreed=case.counts[RIGHT], undecided=case.counts[UNDECIDED])
 
 
+def _reference_run(original, trial):
+    """The worker looks for this name in the traceback of a crash."""
+    return attempt(original, trial)
+
+
 class _Case:
     def __init__(self, program, folder, only):
         self.program, self._folder = program, folder
@@ -165,7 +170,7 @@ class _FunctionCase(_Case):
 
     def _run_trials(self, fixed, original, trials, changed=False):
         for position, trial in trials.items():
-            want = attempt(original, trial)
+            want = _reference_run(original, trial)
             if not (isinstance(want, Raised) and self.program.kind == "graph"):
                 self.compare(position, attempt(fixed, trial), want, changed)
 

@@ -10,7 +10,7 @@ import traceback
 import warnings
 from pathlib import Path
 
-from .program import CRASHED, Verdict
+from .program import CRASHED, INVALID, Verdict
 
 # TensorFlow never frees what it has compiled.
 _PROGRAMS_IN_A_LIFE = 150
@@ -68,6 +68,9 @@ class Worker:
         log = Path(self._folder.name, "log")
         last_words = log.read_text(encoding="utf-8", errors="replace")[-6000:] if log.exists() else ""
         self._stop()
+        # oneDNN's gradient of a pool aborts on an empty batch.
+        if "ended" in reason and " in _reference_run" in last_words:
+            return Verdict(INVALID, "the original ends the process")
         return Verdict(CRASHED, reason, last_words)
 
     def _stop(self):
