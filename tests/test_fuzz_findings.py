@@ -258,3 +258,15 @@ def test_angles_of_constant_zeros_under_xla(angle, dtype):
     run, _ = fixed(function, "xla", np.array([[1, 2], [-3, 1]], dtype))
     for trial in (points, points[:1]):
         np.testing.assert_allclose(run(trial)[0], function(trial)[0], rtol=4 * np.finfo(dtype).eps)
+
+
+def test_a_large_channel_does_not_swallow_the_small_ones_after_it():
+    function = lambda x: [tf.nn.local_response_normalization(x, 1)]
+    run, _ = fixed(function, "tflite", IMAGES)
+    x = np.tile(np.float32([9000, 0.5, 1]), (2, 4, 6, 1))
+    np.testing.assert_allclose(run(x)[0], function(x)[0], rtol=1e-5)
+
+
+def test_the_usual_local_response_normalization_is_left():
+    _, report = fixed(lambda x: [tf.nn.local_response_normalization(x, 2, 2.0, 1e-4, 0.75)], "tflite", IMAGES)
+    assert not report.findings

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 import tfrewrite
@@ -104,6 +105,18 @@ class _Channels:
 
     def mean(self, x: tf.Tensor) -> tf.Tensor:
         return self.sum(x) / self.count(x)
+
+
+@tfrewrite.rule(
+    "LRN", targets="tflite", samples=[Sample(lambda x: tf.nn.lrn(x, 1, 2.0, 0.3, 0.75), normal(1, 2, 3, 5))]
+)
+def lrn_via_band_matrix(x: tf.Tensor, *, depth_radius: int, bias: float, alpha: float, beta: float) -> tf.Tensor:
+    """Sums the squares of the neighbouring channels by a product with a band of ones."""
+    count = with_rank(x, 4).shape[3]
+    if count is None:
+        raise tfrewrite.Decline("its number of channels is unknown; declare it with tf.ensure_shape")
+    band = np.abs(np.arange(count)[:, None] - np.arange(count)) <= depth_radius
+    return x * (bias + alpha * tf.matmul(x * x, tf.constant(band.astype(x.dtype.as_numpy_dtype)))) ** -beta
 
 
 @tfrewrite.rule(

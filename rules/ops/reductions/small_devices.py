@@ -38,13 +38,5 @@ def cumsum_via_matrix(x: tf.Tensor, axis: tf.Tensor, *, exclusive: bool, reverse
     return along(x, axis, lambda part: tf.linalg.matrix_transpose(_times(part, ones if reverse else ones.T)))
 
 
-@tfrewrite.rule("LRN", targets=SMALL, samples=[Sample(lambda x: tf.nn.lrn(x, 1, 2.0, 0.3, 0.75), normal(1, 2, 3, 5))])
-def lrn_via_band_matrix(x: tf.Tensor, *, depth_radius: int, bias: float, alpha: float, beta: float) -> tf.Tensor:
-    """Sums the squares of the neighbouring channels by a product with a band of ones."""
-    channels = np.arange(sizes(x)[3])
-    band = np.abs(channels[:, None] - channels) <= depth_radius
-    return x * (bias + alpha * tf.matmul(x * x, tf.constant(band.astype(x.dtype.as_numpy_dtype)))) ** -beta
-
-
 def _times(part: tf.Tensor, matrix: np.ndarray) -> tf.Tensor:
     return tf.matmul(tf.linalg.matrix_transpose(part), tf.constant(matrix))

@@ -18,7 +18,15 @@ def _suppression_in_tflite(node: Node) -> str:
     return "takes boxes with equal scores in another order, and drops a box whose overlap equals the threshold"
 
 
+def _running_sum(node: Node) -> str | None:
+    """TensorFlow's own kernel keeps a running sum too, above 384 channels."""
+    channels = node.inputs[0].shape.with_rank(4)[3]
+    shows = node.attrs["alpha"] > 1e-3 * node.attrs["bias"] and channels is not None and channels <= 384
+    return "keeps a running sum of squares, which loses small channels after a large one" if shows else None
+
+
 FAULTS = {
+    "LRN": _running_sum,
     **dict.fromkeys(["Conv3D", "Conv2DBackpropInput", "Conv3DBackpropInputV2"], _grouped),
     **dict.fromkeys([f"NonMaxSuppressionV{version}" for version in (3, 4, 5)], _suppression_in_tflite),
 }
