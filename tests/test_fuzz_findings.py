@@ -270,3 +270,13 @@ def test_a_large_channel_does_not_swallow_the_small_ones_after_it():
 def test_the_usual_local_response_normalization_is_left():
     _, report = fixed(lambda x: [tf.nn.local_response_normalization(x, 2, 2.0, 1e-4, 0.75)], "tflite", IMAGES)
     assert not report.findings
+
+
+@pytest.mark.parametrize("total", [sum, lambda x: sum(e for e in x if e > 0)], ids=["all", "some"])
+def test_the_sum_of_nothing_is_a_python_int(total):
+    body = lambda x: np.float32(total(x) / int((x > 0).sum()))
+    arrays = tf.data.Dataset.from_tensor_slices([3, 2, 0]).map(lambda n: tf.range(n, dtype=tf.float32))
+    elements = iter(tfrewrite.fix(arrays.map(lambda x: tf.numpy_function(body, [x], tf.float32))))
+    assert [float(next(elements)) for _ in range(2)] == [1.5, 1]
+    with pytest.raises(tf.errors.OpError, match="The callback fails"):
+        next(elements)

@@ -31,7 +31,7 @@ from tfrewrite.lift.model.operations import (
     unpacked,
     wrap,
 )
-from tfrewrite.lift.model.state import current, is_caught, negated
+from tfrewrite.lift.model.state import current, negated
 from tfrewrite.lift.model.value import UNBOUND, Items, Variable, of
 from tfrewrite.lift.values import lazy, mixed, numbers
 from tfrewrite.lift.values.entries import changes_types, note_promotion, to_block
@@ -190,7 +190,7 @@ def total(iterable: object, start: object = 0) -> Any:
     if mixed.type_of(found) == (tf.int64, Kind.PYTHON) and bounds.magnitude(found.read()) >= numbers.INT64:
         near = call(np.sum, Array(array.read()), dtype=np.float64)
         found = numbers.Big(found.read(), near.read(), 4 * numbers.INT64)
-    if array.kind == Kind.NUMPY and array.rank == 1 and is_caught(ZeroDivisionError):
+    if array.kind == Kind.NUMPY and array.rank == 1 and not current().in_library:
         # The sum of nothing is a Python number.
         return branch(truth(values), lambda: binary(start, found, name="Add"), lambda: start)
     return binary(start, found, name="Add")
