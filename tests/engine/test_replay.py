@@ -235,3 +235,27 @@ def test_traces_are_the_same_only_if_they_compute_the_same():
     ]
     first, *others = (trace(function, [tf.TensorSpec([None])]) for function in functions)
     assert [same_values(first, other) for other in others] == [False, False, False, False, True]
+
+
+def test_a_custom_gradient_that_calls_its_own_function():
+    traces = []
+
+    @tf.custom_gradient
+    def doubled(x):
+        traces.append(x)
+        return 2 * x, doubled
+
+    function = lambda x: doubled(tf.cosh(x)) ** 2
+    fixed, x = tfrewrite.fix(function, "tflite", inputs=np.ones(2, "float32"), verify=False), tf.constant([0.5, 1])
+    assert len(traces) < 20
+
+    def second_derivative(f):
+        with tf.GradientTape() as outer:
+            outer.watch(x)
+            with tf.GradientTape() as inner:
+                inner.watch(x)
+                y = f(x)
+            slope = inner.gradient(y, x)
+        return outer.gradient(slope, x)
+
+    np.testing.assert_allclose(second_derivative(fixed), second_derivative(function), rtol=1e-5)

@@ -35,6 +35,9 @@ _CYCLES = ("NextIteration", "RefNextIteration")
 KEPT_CALL_ATTRS = ("_XlaMustCompile", "_implements", "_noinline")
 #: Given a call and all its attributes, returns those for whose sake it must not be inlined.
 Marks = Callable[[tf.Operation, Mapping[str, Any]], dict[str, Any]]
+# A custom gradient may call its own function, as that of `all_reduce` does, and so go on for ever.
+_MAX_GRADIENT_ORDER = 4
+_gradient_order = contextvars.ContextVar("tfrewrite_gradient_order", default=0)
 _marks: contextvars.ContextVar[Marks | None] = contextvars.ContextVar("tfrewrite_marks", default=None)
 
 
@@ -199,10 +202,15 @@ class _Reader:
 
 def _custom_gradient(node: Node, values: dict[int, Value]) -> Backward | Exception | None:
     # The gradient closes over tensors of the graph that it was defined in, so a copy of the op can't reuse it.
+    if _gradient_order.get() == _MAX_GRADIENT_ORDER:
+        return LookupError(f"tfrewrite keeps a custom gradient only up to order {_MAX_GRADIENT_ORDER}")
+    token = _gradient_order.set(_gradient_order.get() + 1)
     try:
         return trace_backward(node, values)
     except NoGradient as error:
         return error.__cause__ if isinstance(error.__cause__, Exception) else error
+    finally:
+        _gradient_order.reset(token)
 
 
 def _launches_tpu_program(op: tf.Operation) -> bool:
