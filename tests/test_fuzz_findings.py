@@ -280,3 +280,10 @@ def test_the_sum_of_nothing_is_a_python_int(total):
     assert [float(next(elements)) for _ in range(2)] == [1.5, 1]
     with pytest.raises(tf.errors.OpError, match="The callback fails"):
         next(elements)
+
+
+def test_xla_gives_the_true_mean_where_a_float16_sum_overflows():
+    function, x = lambda x: [tf.reduce_mean(x, 1)], np.full((1, 4), 20000, "float16")
+    run, report = fixed(function, "xla", np.ones((2, 4), "float16"))
+    assert run(x)[0] == 20000
+    assert any("float16 sum is taken in float32" in note for note in report.notes)

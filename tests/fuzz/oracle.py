@@ -22,6 +22,7 @@ _TELLING_NOTES = {
     rounding.KEY_ORDER: r"order of a dict's keys",
     rounding.LARGEST_EXP: r"exp overflows from 88",
     rounding.INFINITE_SIGNAL: r"Fourier transform of an infinity",
+    rounding.HALF_SUM_OVERFLOWS: r"float16 sum is taken in float32",
     rounding.HALF: r"float16 .* computed as float32",
 }
 #: These tell only of the gradients: the values must still agree.

@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 NAN, SINGULAR, UNDEFINED, BIG_INTEGER, SQUEEZED, BEYOND_FLOAT32, HALF, KEY_ORDER, LARGEST_EXP = range(9)
-TIED_WINDOW, WHOLE_QUOTIENT, INFINITE_SIGNAL = range(9, 12)
+TIED_WINDOW, WHOLE_QUOTIENT, INFINITE_SIGNAL, HALF_SUM_OVERFLOWS = range(9, 13)
 
 #: Exact where the result is on the grid, and otherwise dependent on precision, order and fused multiply-adds.
 _ARITHMETIC = set(
@@ -48,6 +48,7 @@ _ORDERING = set(
 )
 #: These have no derivative where they give zero.
 _ROOTS = {"sqrt", "pow", "reduce_std", "reduce_euclidean_norm", "per_image_standardization"}
+_SUMS = {"reduce_sum", "reduce_mean", "reduce_std", "norm", "reduce_euclidean_norm"}
 _LAST_PLACES = 4
 
 
@@ -129,6 +130,9 @@ class Rounding:
             self.events.add(SQUEEZED)
         if name in ("fft", "dct") and np.isinf(first).any():
             self.events.add(INFINITE_SIGNAL)
+        if name in _SUMS and made is not None and made.dtype == np.float16:
+            if np.isfinite(first).all() and not np.isfinite(made).all():
+                self.events.add(HALF_SUM_OVERFLOWS)
         orders = name in _ORDERING if in_tensorflow else name == "sorted"
         if orders and any(np.isnan(operand).any() for operand in operands):
             self.events.add(UNDEFINED)

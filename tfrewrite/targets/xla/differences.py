@@ -21,7 +21,7 @@ def mendable(graph: Graph) -> dict[Node, Rejection]:
 
 
 def notes(graph: Graph) -> list[str]:
-    """On those that are left, and on gradients at points that have no derivative."""
+    """On those that are left, and on inputs for which the original has no right answer either."""
     found = []
     can_broadcast = sum(not value.shape.is_fully_defined() for value in graph.inputs) > 1
     for node in (node for node in graph.walk() if node.type == node.origin.op.type):
@@ -35,6 +35,9 @@ def notes(graph: Graph) -> list[str]:
             found.append(f"{node.origin.location}: under XLA, {why}")
         elif node.type == "FloorMod" and node.inputs[0].dtype.is_floating:
             why = "the gradient of a remainder may be off by one where the quotient is all but whole"
+            found.append(f"{node.origin.location}: under XLA, {why}")
+        elif node.type in ("Sum", "Mean") and node.inputs[0].dtype == tf.float16:
+            why = "a float16 sum is taken in float32, and may be finite where the CPU's kernel overflows"
             found.append(f"{node.origin.location}: under XLA, {why}")
         elif node.type in ("If", "StatelessIf") and can_broadcast:
             if any(y.used and y.dtype.is_floating and not y.shape.is_fully_defined() for y in node.outputs):
