@@ -25,11 +25,20 @@ from tfrewrite.lift.arrays.masked import (
 from tfrewrite.lift.context import dynamic_shapes
 from tfrewrite.lift.library import Known, dotted_name
 from tfrewrite.lift.model.array import Array, Kind, View, common_dtype, data_of, is_numeric, kind_of, unwrapped
-from tfrewrite.lift.model.branching import branch, raise_where
-from tfrewrite.lift.model.operations import attribute, call, entries_of, is_key, require_signature, set_item, to_python
+from tfrewrite.lift.model.branching import branch
+from tfrewrite.lift.model.operations import (
+    are_constant,
+    attribute,
+    call,
+    entries_of,
+    is_key,
+    require_signature,
+    set_item,
+    to_python,
+)
 from tfrewrite.lift.model.state import Args, Kwargs, Limit, Refusal, current
 from tfrewrite.lift.model.value import of
-from tfrewrite.lift.values import float_errors, mixed
+from tfrewrite.lift.values import float_errors, mixed, numbers
 from tfrewrite.lift.values.dicts import Dict
 from tfrewrite.lift.values.lists import List
 from tfrewrite.lift.values.ndarrays import view_of
@@ -74,12 +83,23 @@ class LibraryCall:
         result = float_errors.watched(self.name, self.function, self.args, self._result)
         return call(int, result) if self.name in _GIVING_INTS else result
 
+    def _integers_asked_for(self) -> tf.DType | None:
+        """Of `np.int8(x)`, and of `np.array(x, np.int8)`."""
+        asked: Any = self.function
+        if asked is np.array or asked is np.asarray:
+            asked = self.args[1] if len(self.args) > 1 else self.kwargs.get("dtype")
+            asked = to_python(asked) if are_constant(asked) else None
+            asked = np.dtype(asked).type if isinstance(asked, str | np.dtype) else asked
+        return tf.as_dtype(np.dtype(asked)) if isinstance(asked, type) and issubclass(asked, np.integer) else None
+
     def _result(self) -> Any:
         if (self.is_ufunc or self.name.startswith("numpy.")) and "out" in self.kwargs:
             return self._into(self.kwargs.pop("out"))
         if self.is_ufunc and "dtype" in self.kwargs:
             dtype = self.kwargs.pop("dtype")
             return call(self.function, *(call(np.asarray, arg, dtype) for arg in self.args), **self.kwargs)
+        if self.args and not current().in_library and (dtype := self._integers_asked_for()) is not None:
+            numbers.require_within(self.args[0], dtype)
         args = list(_promoted(self.function, self.args) if self.promotes else self.args)
         for i, arg in enumerate(args):
             if isinstance(arg, StandIn):
@@ -221,12 +241,10 @@ def _promoted(function: Any, args: Args) -> Args:
     def converted(number: Array) -> Array:
         data = number.read()
         if dtype.is_integer and dtype.size < 8 and number.dtype.is_integer and not skipped:
-            low, high = bounds.interval(data)
             if function is np.clip:
                 data = tf.maximum(tf.minimum(data, dtype.max), dtype.min) if dtype.size < 4 else data
-            elif (low < dtype.min or high > dtype.max) and (dtype.size < 4 or bounds.magnitude(data) > 2**31):
-                outside = (data < dtype.min) | (data > dtype.max)
-                raise_where(outside, OverflowError(f"a Python int is out of bounds for {dtype.name}"), rare=True)
+            else:
+                numbers.require_within(number, dtype)
         return Array(asarray(data, dtype))
 
     return [converted(arg) if any(arg is other for other in weak) else arg for arg in args]

@@ -136,6 +136,8 @@ class ArrayValue(Numeric):
     def set_item(self, key: object, value: object) -> None:
         if self.value.kind != Kind.NUMPY:
             return super().set_item(key, value)
+        if not current().in_library:
+            numbers.require_within(value, self.dtype)
         self.value.write(_assigned(self.value.read(), index_key(key), contents(value)))
 
     def overwrite(self, value: object) -> None:

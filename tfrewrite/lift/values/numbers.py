@@ -109,6 +109,18 @@ def whole(number: Array) -> Any:
     return wrap(data_of(call(np.asarray, Array(data, number.kind), np.int64)), Kind.PYTHON)
 
 
+def require_within(number: object, dtype: tf.DType) -> None:
+    """NumPy raises for a Python int that a dtype can't hold, where its own integers wrap around."""
+    is_int = isinstance(number, Array) and number.kind == Kind.PYTHON and number.rank == 0 and number.dtype.is_integer
+    if not (is_int and dtype.is_integer and dtype.size < 8):
+        return
+    data = asarray(data_of(number))
+    low, high = bounds.interval(data)
+    if (low < dtype.min or high > dtype.max) and (dtype.size < 4 or bounds.magnitude(data) > 2**31):
+        outside = (data < dtype.min) | (data > dtype.max)
+        raise_where(outside, OverflowError(f"a Python int is out of bounds for {dtype.name}"), rare=True)
+
+
 def rounded(number: Array, digits: int) -> Array:
     """`round(number, digits)` of a float. Python rounds the exact product, where NumPy rounds it twice."""
     x, scale = number.read(), 10.0**digits
