@@ -287,3 +287,25 @@ def test_xla_gives_the_true_mean_where_a_float16_sum_overflows():
     run, report = fixed(function, "xla", np.ones((2, 4), "float16"))
     assert run(x)[0] == 20000
     assert any("float16 sum is taken in float32" in note for note in report.notes)
+
+
+def test_the_gradient_of_top_k_goes_to_the_first_of_the_two_zeros():
+    function, x = lambda x: [tf.math.top_k(x, 1).values], np.float32([[-0.0, 0, -1]])
+    run, _ = fixed(function, "xla", FLOATS[None])
+    _, gradient = compiled_with_gradients(run, [tf.TensorSpec([None, 3])])(x)
+    np.testing.assert_array_equal(gradient, [[1, 0, 0]])
+
+
+def stored(n):
+    out = np.zeros(2, np.uint8)
+    out[0] = n
+    return out[0]
+
+
+@pytest.mark.parametrize("narrow", [np.int32, np.uint8, lambda n: np.array(n, dtype="int16"), stored])
+def test_a_python_int_that_a_dtype_cannot_hold_raises(narrow):
+    body = lambda k: np.float32(narrow(int(k[0])))
+    run, _ = fixed(calling(body), "xla", np.int64([3, 4]))
+    with pytest.raises(OverflowError):
+        body(np.int64([2**40 + 5]))
+    assert np.isnan(run(np.int64([2**40 + 5]))[0]) and run(np.int64([200]))[0] == 200

@@ -156,7 +156,8 @@ class _Job:
 
     def mend_rare_faults(self) -> bool:
         graph = self.outcome.graph
-        faults = self.mender.legality.rare_faults(graph)
+        found = self.mender.legality.rare_faults(graph).items()
+        faults = {node: why for node, why in found if not why.gradient or node in self.path}
         rules = [rule for tier in self.mender.registry.tiers for rule in tier if isinstance(rule, Rule)]
         return self._substitute(graph, faults, _op_sites(rules, graph, faults)) if faults else False
 

@@ -17,7 +17,9 @@ _GIVE_NO_MINUS_ZERO = frozenset("Abs Exp Sigmoid Softmax Softplus Square Squared
 def mendable(graph: Graph) -> dict[Node, Rejection]:
     found = {node: f"it compiles, but under XLA {_MENDABLE[node.type][1]}" for node in graph.walk() if _differs(node)}
     declared = dict.fromkeys(declarations.unsafe_for_callers(graph), declarations.REASON)
-    return {node: Rejection(reason) for node, reason in (found | declared).items()}
+    # Equal values are the same in any order, but their gradients go to different places.
+    unranked = lambda node: node.type == "TopKV2" and not node.outputs[1].used
+    return {node: Rejection(reason, gradient=unranked(node)) for node, reason in (found | declared).items()}
 
 
 def notes(graph: Graph) -> list[str]:
@@ -67,7 +69,7 @@ def _source(value: Value) -> Value:
 
 def _ranks_signed_zeros(top_k: Node) -> bool:
     maker = _source(top_k.inputs[0]).node
-    return top_k.outputs[1].used and not (maker and (maker.type in _GIVE_NO_MINUS_ZERO or _merges_zeros(maker)))
+    return not (maker and (maker.type in _GIVE_NO_MINUS_ZERO or _merges_zeros(maker)))
 
 
 def _merges_zeros(select: Node) -> bool:
