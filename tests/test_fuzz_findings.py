@@ -309,3 +309,11 @@ def test_a_python_int_that_a_dtype_cannot_hold_raises(narrow):
     with pytest.raises(OverflowError):
         body(np.int64([2**40 + 5]))
     assert np.isnan(run(np.int64([2**40 + 5]))[0]) and run(np.int64([200]))[0] == 200
+
+
+@pytest.mark.parametrize("target", ["xla", "tflite"])
+def test_a_red_pixel_stays_red_where_the_kernel_turns_it_black(target):
+    run, report = fixed(saturated, target, IMAGES)
+    x = np.tile(np.float32([90, 0, 1e-17]), (2, 4, 6, 1))
+    np.testing.assert_allclose(run(x)[0], x, atol=1e-4)
+    assert any("turns it black" in note for note in report.notes)

@@ -23,6 +23,7 @@ _TELLING_NOTES = {
     rounding.LARGEST_EXP: r"exp overflows from 88",
     rounding.INFINITE_SIGNAL: r"Fourier transform of an infinity",
     rounding.HALF_SUM_OVERFLOWS: r"float16 sum is taken in float32",
+    rounding.BLACKENED: r"the CPU's kernel turns it black",
     rounding.HALF: r"float16 .* computed as float32",
 }
 #: These tell only of the gradients: the values must still agree.

@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 NAN, SINGULAR, UNDEFINED, BIG_INTEGER, SQUEEZED, BEYOND_FLOAT32, HALF, KEY_ORDER, LARGEST_EXP = range(9)
-TIED_WINDOW, WHOLE_QUOTIENT, INFINITE_SIGNAL, HALF_SUM_OVERFLOWS = range(9, 13)
+TIED_WINDOW, WHOLE_QUOTIENT, INFINITE_SIGNAL, HALF_SUM_OVERFLOWS, BLACKENED = range(9, 14)
 
 #: Exact where the result is on the grid, and otherwise dependent on precision, order and fused multiply-adds.
 _ARITHMETIC = set(
@@ -133,6 +133,8 @@ class Rounding:
         if name in _SUMS and made is not None and made.dtype == np.float16:
             if np.isfinite(first).all() and not np.isfinite(made).all():
                 self.events.add(HALF_SUM_OVERFLOWS)
+        if name == "adjust_saturation" and ((first.max(-1) > 0) & ~made.any(-1)).any():
+            self.events.add(BLACKENED)
         orders = name in _ORDERING if in_tensorflow else name == "sorted"
         if orders and any(np.isnan(operand).any() for operand in operands):
             self.events.add(UNDEFINED)

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 import tfrewrite
-from tfrewrite.extend import Capabilities, Sample
+from tfrewrite.extend import Capabilities, Sample, note
 from tfrewrite_rules._pixels import clamped
 from tfrewrite_rules._samples import uniform
 from tfrewrite_rules._shapes import dims, unstacked
@@ -44,6 +44,7 @@ def hue_via_ramps(images: tf.Tensor, delta: tf.Tensor) -> tf.Tensor:
 )
 def saturation_via_scaling(images: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
     """Scales each channel's distance from the largest."""
+    note("a pixel whose hue rounds to a whole turn stays red, where the CPU's kernel turns it black")
     channels = _channels(images)
     low, high = _extremes(channels)
     spread = clamped((high - low) * tf.cast(scale, low.dtype), 0, tf.maximum(high, 0))

@@ -41,6 +41,9 @@ def notes(graph: Graph) -> list[str]:
         elif node.type in ("Sum", "Mean") and node.inputs[0].dtype == tf.float16:
             why = "a float16 sum is taken in float32, and may be finite where the CPU's kernel overflows"
             found.append(f"{node.origin.location}: under XLA, {why}")
+        elif node.type == "AdjustSaturation":
+            why = "a pixel whose hue rounds to a whole turn stays red, where the CPU's kernel turns it black"
+            found.append(f"{node.origin.location}: under XLA, {why}")
         elif node.type in ("If", "StatelessIf") and can_broadcast:
             if any(y.used and y.dtype.is_floating and not y.shape.is_fully_defined() for y in node.outputs):
                 why = "XLA can fail to compile branches that give different shapes"
