@@ -44,8 +44,6 @@ class Program:
     compares_state: bool = True
     #: Whether anything but its own check reads `samples`. If not, a check that has passed before makes none.
     shares_samples: bool = True
-    #: Off where its ops can't be replaced, so that those which are wrong only on rare values must stay.
-    mends_rare_faults: bool = True
     samples: list[Arrays] | None = None
     results: Known = field(default_factory=dict)
 

@@ -334,7 +334,7 @@ class Session:
                 self.note(fallback.NOT_JUDGED)
 
     def _checked_rewrites(self, program: Program) -> Outcome:
-        rare_faults = self.options.mends_rare_faults and program.mends_rare_faults
+        rare_faults = self.options.mends_rare_faults
         while True:
             progress.stage(f"rewriting {program.name}")
             with draws.introduced(for_a_file=self.target.capabilities.runs_files):

@@ -52,6 +52,8 @@ class Part:
         self.ran_eagerly = False
         #: Whether it is a step that compiles itself, but for what stays on the host.
         self.compiled = False
+        #: For a step of a model with several replicas, which may meet each other in it.
+        self.in_replicas: distributed.UnderStrategy | None = None
         #: Whether its latest trace raised, or held something that is refused or left on the host.
         self.failed = False
         #: Whether it has been compared with its original; and whether that waits for a trace to show its arguments.
@@ -121,6 +123,9 @@ class Part:
             self.called_with = Arguments((args, kwargs))
         if not self.mended:
             return self.original(*args, **kwargs)
+        if self.in_replicas is not None and tf.distribute.has_strategy():
+            given = Arguments(args)
+            return self.in_replicas.call(lambda *tensors: self.original(*given.filled(tensors), **kwargs), given.inputs)
         if self.checks_first_trace and not self.checked:
             self._check_first_trace(Arguments((args, kwargs)))
         outputs, masks, losses = self.session.call_mended(

@@ -17,7 +17,7 @@ from tfrewrite.engine.outcome import Outcome
 from tfrewrite.engine.sandbox import Arrays, Sandbox
 from tfrewrite.report.errors import Error, ForeignError, foreign_code, gist
 from tfrewrite.report.notes import Unverified
-from tfrewrite.subjects import linking
+from tfrewrite.subjects import distributed, linking
 from tfrewrite.subjects.arguments import Arguments, as_samples
 from tfrewrite.subjects.keras import host_metrics, optimizer, piece, training
 from tfrewrite.subjects.keras import inputs as keras_inputs
@@ -88,8 +88,6 @@ class Steps:
             return
         guessed = step != TRAIN or not self.inputs.batches
         program = Program(graph, samples, False, name=name, guessed=guessed, shares_samples=False)
-        # With several replicas, the step's own ops can't be rewritten.
-        program.mends_rare_faults = self.model.distribute_strategy.num_replicas_in_sync == 1
         outcome = self.session.mend(program)
         if outcome.changes or (outcome.hosted and self.model.distribute_strategy.num_replicas_in_sync == 1):
             self._mend_own_ops(step, outcome)
@@ -104,19 +102,14 @@ class Steps:
         return needed and mend_owners(self.parts, self.session.rejected(graph, gradients=True))
 
     def _mend_own_ops(self, step: str, outcome: Outcome) -> None:
-        if step == PREDICT or self.model.distribute_strategy.num_replicas_in_sync == 1:
-            for name in (TRAIN, TEST) if step == TRAIN else (step,):
-                part = Part.install(self.model, name, self.session, trained=False)
-                part.mended = part.checked = True
-                part.ran_eagerly, part.failed = self.ran_eagerly, bool(outcome.hosted)
-                self.parts.append(part)
-            return
-        for node in (node for change in outcome.changes for node in change.mended):
-            reason = (
-                f"it is in the {_words(step)} itself, which can't be rewritten under a strategy with several replicas"
-            )
-            remedy = "move it into a layer, a loss, a metric, or a function that you pass to tfrewrite.fix"
-            self.session.refuse(node.origin.op.type, node.origin.location, reason, remedy)
+        for name in (TRAIN, TEST) if step == TRAIN else (step,):
+            part = Part.install(self.model, name, self.session, trained=False)
+            part.mended = part.checked = True
+            part.ran_eagerly, part.failed = self.ran_eagerly, bool(outcome.hosted)
+            if name != PREDICT and self.model.distribute_strategy.num_replicas_in_sync > 1:
+                part.in_replicas = distributed.UnderStrategy(f"{self.model.name}.{name}", self.session, compiled=False)
+                part.in_replicas.checked = True
+            self.parts.append(part)
 
     def _batches(self, step: str) -> list[Arguments]:
         """The specs of the user's batches, or else guesses at them, the likeliest first."""
