@@ -260,16 +260,13 @@ def test_angles_of_constant_zeros_under_xla(angle, dtype):
         np.testing.assert_allclose(run(trial)[0], function(trial)[0], rtol=4 * np.finfo(dtype).eps)
 
 
-def test_a_large_channel_does_not_swallow_the_small_ones_after_it():
-    function = lambda x: [tf.nn.local_response_normalization(x, 1)]
-    run, _ = fixed(function, "tflite", IMAGES)
-    x = np.tile(np.float32([9000, 0.5, 1]), (2, 4, 6, 1))
-    np.testing.assert_allclose(run(x)[0], function(x)[0], rtol=1e-5)
-
-
-def test_the_usual_local_response_normalization_is_left():
-    _, report = fixed(lambda x: [tf.nn.local_response_normalization(x, 2, 2.0, 1e-4, 0.75)], "tflite", IMAGES)
-    assert not report.findings
+@pytest.mark.parametrize(("alpha", "channels", "declared"), [(1, 3, 3), (1e-4, 3, 3), (1e-4, 3, None), (1, 390, 390)])
+def test_a_large_channel_does_not_swallow_the_small_ones_after_it(alpha, channels, declared):
+    function = tf.function(lambda x: tf.nn.lrn(x, 1, 2.0, alpha, 0.75), [tf.TensorSpec([1, 1, 2, declared])])
+    x = np.tile(np.float32([1, 90, 70]), (1, 1, 2, channels // 3))
+    run = tf.lite.Interpreter(model_content=tfrewrite.to_tflite(function, inputs=x)).get_signature_runner()
+    x[..., 0] = 1e6
+    np.testing.assert_allclose(*run(x=x).values(), function(x), rtol=1e-5)
 
 
 @pytest.mark.parametrize("total", [sum, lambda x: sum(e for e in x if e > 0)], ids=["all", "some"])

@@ -130,6 +130,11 @@ def test_a_declared_shape_that_decides_no_size_is_no_finding():
     assert not tfrewrite.check(lambda x: tf.tanh(declared(x)), "xla", inputs=IMAGES).findings
 
 
-def test_a_declared_shape_that_must_stay_is_noted():
-    fixed = tfrewrite.fix(tf.function(declared, [tf.TensorSpec([None] * 4)]), "xla", inputs=IMAGES)
-    assert any("a size that a caller computes" in note for note in tfrewrite.explain(fixed).notes)
+@pytest.mark.parametrize("rows", [tf.identity, lambda x: tf.boolean_mask(x, x[:, 0] < 99)], ids=["plain", "padded"])
+def test_a_declared_size_closes_an_open_axis_for_the_caller(rows):
+    declare = tf.function(lambda x: tf.ensure_shape(x, [3, 4]), [tf.TensorSpec([None, 4])])
+    x = normal(3, 4)
+    fixed = tfrewrite.fix(declare, "xla", inputs=x)
+    after = lambda x: (masked_sum(x), x[-1], x[::2], tf.roll(x, 1, 0), tf.linalg.inv(x[:, :3]))
+    step = tf.function(lambda x: after(fixed(rows(x))), [tf.TensorSpec([None, 4])], jit_compile=True)
+    assert_close(step(x), after(x), 1e-4)

@@ -334,11 +334,11 @@ class Session:
                 self.note(fallback.NOT_JUDGED)
 
     def _checked_rewrites(self, program: Program) -> Outcome:
-        rare_faults = self.options.mends_rare_faults
+        training, rare_faults = self.trains(program), self.options.mends_rare_faults
         while True:
             progress.stage(f"rewriting {program.name}")
             with draws.introduced(for_a_file=self.target.capabilities.runs_files):
-                outcome = self._mender.mend(program.graph, training=self.trains(program), rare_faults=rare_faults)
+                outcome = self._mender.mend(program.graph, training=training, rare_faults=rare_faults)
             with self.registry.in_force():
                 if not self._checks or not self._learns_from(self._checker.of_rewrites(program, outcome)):
                     return outcome

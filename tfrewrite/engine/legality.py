@@ -60,9 +60,9 @@ class Legality:
         return found
 
     def rare_faults(self, graph: Graph) -> dict[Node, Rejection]:
-        """Only in the user's own lines: to rewrite each mask in Keras, or in a gradient, would slow every `fix`."""
+        """Not those that a rule made, which are checked against the op that it replaced."""
         found = self.target.rare_faults(graph).items()
-        return {node: why for node, why in found if node.type == node.origin.op.type and node.origin.is_users_own}
+        return {node: why for node, why in found if node.type == node.origin.op.type}
 
     def _from_experience(self, node: Node) -> Rejection | None:
         if node.type not in self._learned_types:

@@ -21,9 +21,6 @@ _FRAMEWORKS = re.compile(
     r"[/\\](tensorflow|keras|tf_keras)[/\\](python|core|src|lite|_api|compiler)[/\\]"
     r"|__autograph_generated_file|^<frozen "
 )
-_OPERATORS = re.compile(
-    r"[/\\](tensorflow|(tf_)?keras[/\\]src[/\\](ops|backend))[/\\.]|__autograph_generated_file|^<frozen "
-)
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
 _STANDARD_LIBRARY = sysconfig.get_paths()["stdlib"]
 
@@ -56,14 +53,6 @@ class Origin:
             return self.caller.location if self.caller and self.caller._frames() else str(self.op.name)
         frame = frame or frames[0]
         return f"{os.path.basename(frame.filename)}:{frame.lineno}"
-
-    @property
-    def is_users_own(self) -> bool:
-        """As against an op that a built-in layer, loss or metric made, or that is part of a gradient."""
-        if _tf.forward_op(self.op) is not None or "gradient_tape/" in self.op.name:
-            return False
-        files = (frame.filename for frame in reversed(list(self.op.traceback or ())))
-        return not _FRAMEWORKS.search(next((name for name in files if not _OPERATORS.search(name)), ""))
 
     @property
     def place(self) -> tuple[str, str]:

@@ -201,7 +201,7 @@ class _Reader:
 
 
 def _custom_gradient(node: Node, values: dict[int, Value]) -> Backward | Exception | None:
-    # The gradient closes over tensors of the graph that it was defined in, so a copy of the op can't reuse it.
+    """Traced, since it closes over tensors of the graph that it was defined in, which a copy of the op can't use."""
     if _gradient_order.get() == _MAX_GRADIENT_ORDER:
         return LookupError(f"tfrewrite keeps a custom gradient only up to order {_MAX_GRADIENT_ORDER}")
     token = _gradient_order.set(_gradient_order.get() + 1)

@@ -165,7 +165,7 @@ def _place(node: Node, devices: Mapping[str, str]) -> str | None:
         is_launch = not node.inlined_from and any(name.startswith(_PRELUDE) for name in node.op.name.split("/"))
         on_host = len(_program_attrs(node)) > 1
         return None if is_launch or on_host or "_tpu_output_identity" in node.raw_attrs else cluster
-    if node.type.startswith(_COLLECTIVES):
+    if any(inner.type.startswith(_COLLECTIVES) for inner in _within(node)):
         return None
     if _in_replica_thread(node):  # The read of a variable has no device.
         return f"replica {_device(node) or devices.get(_replica_scope(node))}"

@@ -112,6 +112,7 @@ class UnderStrategy:
                 "Fix the function that opens the tape."
             )
 
+        @tf.autograph.experimental.do_not_convert  # `merge_call` would convert it, and all the engine below it.
         def for_all_replicas(strategy: Any, *per_replica: Any) -> Any:
             return self._call(lambda: strategy.run(tf.autograph.experimental.do_not_convert(function), per_replica))
 

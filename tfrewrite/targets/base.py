@@ -108,7 +108,7 @@ class Target(abc.ABC):
         return {node: rejection for node in graph.walk() if (rejection := self.rejects(node))}
 
     def rare_faults(self, graph: Graph) -> dict[Node, Rejection]:
-        """Nodes that run, and are wrong only on rare values. The user's own are mended, and none is refused."""
+        """Nodes that run, and are wrong only on rare values. `fix` mends them, and none is refused."""
         return {}
 
     def guarded_runner(self, graph: Graph) -> Runner | None:

@@ -106,7 +106,7 @@ class Form:
     def __init__(self, graph: Graph) -> None:
         self.budget = Budget()
         #: Then, with no limit, it runs as fast as the plain graph, and saves a trace of that.
-        self.only_callbacks = not has_loops(graph) and not _sized_by_values(graph)
+        self.only_callbacks = not _may_run_away(graph)
         self.sandbox = Sandbox(graph)
         self._runner: Runner | None = None
 
@@ -118,7 +118,7 @@ class Form:
 
 def form_of(graph: Graph) -> Form | None:
     """None for a graph that needs no budget. The checks of one `fix` share it."""
-    if not (calls_python(graph) or has_loops(graph) or _sized_by_values(graph)):
+    if not (calls_python(graph) or _may_run_away(graph)):
         return None
     form = reuse.made_once((Form, graph), graph, lambda: Form(graph))
     form.sandbox.renew_copies()
@@ -127,6 +127,10 @@ def form_of(graph: Graph) -> Form | None:
 
 def has_loops(graph: Graph) -> bool:
     return any(node.type in LOOPS for node in graph.walk())
+
+
+def _may_run_away(graph: Graph) -> bool:
+    return has_loops(graph) or bool(_sized_by_values(graph))
 
 
 def calls_python(graph: Graph) -> bool:

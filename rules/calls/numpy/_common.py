@@ -87,6 +87,10 @@ def widened(dtype: tf.DType) -> tf.DType:
     return tf.int64 if dtype.is_unsigned else tf.float32 if dtype == tf.float16 else dtype
 
 
+def is_inf(x: tf.Tensor) -> tf.Tensor:
+    return tf.zeros_like(x, tf.bool) if x.dtype.is_integer else tf.abs(x) == np.inf
+
+
 def is_nan(x: tf.Tensor) -> tf.Tensor:
     return tf.not_equal(x, x) if x.dtype.is_floating or x.dtype.is_complex else tf.zeros_like(x, tf.bool)
 

@@ -95,8 +95,11 @@ def _masked_sum(x: tf.Tensor) -> tf.Tensor:
 
 @tfrewrite.rule("EnsureShape", targets="xla", samples=[Sample(_masked_sum, _VALUES, shapes=[[None, None]])])
 def declared_shape_checked_aside(x: tf.Tensor, *, shape: tf.TensorShape) -> tf.Tensor:
-    """Keeps the check of the shape, and passes the values around it."""
+    """Keeps the check of the shape, and passes the values around it. A gather cuts the padding off an axis."""
     with tf.control_dependencies([tf.ensure_shape(x, shape)]):
         same = tf.identity(x)
+    for axis, size in enumerate(shape):
+        if size is not None and x.shape.with_rank(shape.rank)[axis] is None:
+            same = tf.gather(same, tf.range(size), axis=axis)
     same.set_shape(shape)
     return same

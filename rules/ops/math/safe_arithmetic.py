@@ -1,12 +1,10 @@
 """Products and quotients that are zero where one side is, whatever the other is; and floored quotients."""
 
-from typing import Any
-
 import tensorflow as tf
 
 import tfrewrite
 from tfrewrite.extend import Node
-from tfrewrite_rules._xla import KEEP_VALUES
+from tfrewrite_rules._xla import was_bool
 from tfrewrite_rules.ops.math._opaque import at_run_time
 from tfrewrite_rules.ops.math._real import number, on_range, with_gradient_of
 
@@ -44,13 +42,7 @@ def product_with_hidden_mask(x: tf.Tensor, y: tf.Tensor, *, node: Node) -> tf.Te
     if not x.dtype.is_floating:
         raise tfrewrite.Decline(f"it covers real numbers, not {x.dtype.name}")
     hidden = lambda mask: tf.where(mask > 0, tf.nn.relu(mask), mask)
-    return tf.multiply(*(hidden(new) if _was_bool(old) else new for new, old in zip((x, y), node.inputs)))
-
-
-def _was_bool(value: Any) -> bool:
-    while value.dtype != tf.bool and value.node is not None and value.node.type in KEEP_VALUES:
-        value = value.node.inputs[0]
-    return bool(value.dtype == tf.bool)
+    return tf.multiply(*(hidden(new) if was_bool(old) else new for new, old in zip((x, y), node.inputs)))
 
 
 @tfrewrite.rule("FloorDiv", targets="tflite", samples=on_range(lambda x: tf.round(x) / 2 // 0.1, (-9, 9)))

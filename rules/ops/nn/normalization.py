@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 import tfrewrite
@@ -112,11 +111,9 @@ class _Channels:
 )
 def lrn_via_band_matrix(x: tf.Tensor, *, depth_radius: int, bias: float, alpha: float, beta: float) -> tf.Tensor:
     """Sums the squares of the neighbouring channels by a product with a band of ones."""
-    count = with_rank(x, 4).shape[3]
-    if count is None:
-        raise tfrewrite.Decline("its number of channels is unknown; declare it with tf.ensure_shape")
-    band = np.abs(np.arange(count)[:, None] - np.arange(count)) <= depth_radius
-    return x * (bias + alpha * tf.matmul(x * x, tf.constant(band.astype(x.dtype.as_numpy_dtype)))) ** -beta
+    channels = tf.range(dims(with_rank(x, 4))[3], dtype=tf.float32)
+    band = tf.cast(tf.abs(channels[:, None] - channels) <= depth_radius, x.dtype)
+    return x * (bias + alpha * tf.matmul(x * x, band)) ** -beta
 
 
 @tfrewrite.rule(

@@ -1,4 +1,4 @@
-"""Ops that XLA gets wrong only on rare values: mended in the user's lines, and never a reason to refuse."""
+"""Ops that XLA gets wrong only on rare values: mended by `fix`, and never a reason to refuse."""
 
 import numpy as np
 import pytest
@@ -33,13 +33,40 @@ def test_a_layer_and_a_metric_keep_their_nan(lib):
     assert np.isfinite(loss) and np.isnan(metric)
 
 
-def test_the_masks_of_built_in_layers_are_left(lib):
-    layers = lib.layers
-    model = lib.Sequential(
-        [lib.Input((3,), dtype="int32"), layers.Embedding(5, 2, mask_zero=True), layers.GlobalAveragePooling1D()]
-    )
+def test_a_built_in_mask_keeps_its_nan(lib):
+    model = lib.Sequential([lib.Input((3,)), lib.layers.ReLU(threshold=0.5)])
     model.compile("sgd", "mse")
-    assert not tfrewrite.explain(tfrewrite.fix(model, "xla", inputs=X.astype("int32"))).findings
+    x = np.float32([[-np.inf, np.nan, 1]])
+    np.testing.assert_array_equal(tfrewrite.fix(model, "xla", inputs=X).predict(x, verbose=0), model(x))
+
+
+def test_masked_sequences_train_as_the_original(lib):
+    def build():
+        lib.utils.set_random_seed(0)
+        tokens = lib.Input((3,), dtype="int32")
+        x = lib.layers.Embedding(5, 2, mask_zero=True)(tokens)
+        model = lib.Model(tokens, lib.layers.Dense(5, "softmax")(lib.layers.MultiHeadAttention(1, 2)(x, x)))
+        model.compile("sgd", "sparse_categorical_crossentropy", weighted_metrics=["accuracy"], jit_compile=False)
+        return model
+
+    tokens = np.int32([[1, 2, 0], [3, 0, 0], [4, 1, 2], [2, 2, 0]])
+    batches = tf.data.Dataset.from_tensor_slices((tokens, tokens, X)).batch(3)
+    fixed = tfrewrite.fix(build(), "xla", inputs=batches)
+    assert not any("False times NaN" in note for note in tfrewrite.explain(fixed).notes)
+    ours, theirs = (model.fit(batches, epochs=2, shuffle=False, verbose=0).history for model in (fixed, build()))
+    np.testing.assert_allclose(list(ours.values()), list(theirs.values()), rtol=1e-4)
+
+
+def test_a_mask_in_a_gradient_keeps_its_nan():
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.sqrt(tf.cast(x > 0, x.dtype) * x)
+        return tape.gradient(y, x)
+
+    fixed = tf.function(tfrewrite.fix(gradient, "xla", inputs=X), jit_compile=True)
+    np.testing.assert_array_equal(fixed(-X), np.full_like(X, np.nan))
+    assert np.isnan(gradient(tf.constant(-X))).all()
 
 
 def with_masked_step(lib):
@@ -60,14 +87,7 @@ def with_masked_step(lib):
 def test_a_mask_in_a_train_step_trains_as_the_original(lib):
     batches = tf.data.Dataset.from_tensor_slices((X, X)).batch(3)
     fixed, plain = tfrewrite.fix(with_masked_step(lib), "xla", inputs=batches), with_masked_step(lib)
-    assert [finding.rule for finding in tfrewrite.explain(fixed).findings] == ["product_with_hidden_mask"]
+    assert {finding.rule for finding in tfrewrite.explain(fixed).findings} == {"product_with_hidden_mask"}
     for model in (fixed, plain):
         model.fit(batches, epochs=3, shuffle=False, verbose=0)
     np.testing.assert_allclose(fixed.get_weights()[0], plain.get_weights()[0], rtol=1e-5)
-
-
-def test_with_several_replicas_it_is_noted_and_not_refused(lib, strategy):
-    with strategy.scope():
-        model = with_masked_step(lib)
-    report = tfrewrite.explain(tfrewrite.fix(model, "xla", inputs=tf.data.Dataset.from_tensors((X, X))))
-    assert report.ok and any("False times NaN" in note for note in report.notes)

@@ -4,27 +4,16 @@ from __future__ import annotations
 
 from tfrewrite.engine.graph import Graph, Node, Value
 from tfrewrite.engine.outcome import Rejection
-from tfrewrite.targets.xla.constants import READS_ONLY_SHAPES, SIZED_BY_DATA, Constants, size_inputs
+from tfrewrite.targets.xla.constants import READS_ONLY_SHAPES, SIZED_BY_DATA, size_inputs
 
-REASON = "it compiles, but under XLA a size that is computed from its result is wrong"
+_REASON = "it compiles, but under XLA a size that is computed from its result is wrong"
 
 
 def rejections(graph: Graph) -> dict[Node, Rejection]:
     """A rewrite avoids it even where no size follows, since the caller's own code may compute one."""
     declared = [node for node in graph.walk() if declares_a_size(node)]
-    if not declared:
-        return {}
-    deciding = _deciding_a_size(graph)
-    found = dict.fromkeys(unsafe_for_callers(graph), Rejection(REASON, only_in_rewrites=True))
-    return found | {node: Rejection(REASON) for node in declared if node.outputs[0] in deciding}
-
-
-def unsafe_for_callers(graph: Graph) -> list[Node]:
-    """All but those that cut a padded axis to its declared size, which nothing else could do."""
-    declared = [node for node in graph.walk() if declares_a_size(node)]
-    narrowing = [node for node in declared if not node.inputs[0].shape.is_subtype_of(node.attrs["shape"])]
-    sizes = Constants(graph, pads_inputs=True) if narrowing else None
-    return [node for node in declared if not (sizes and node in narrowing and sizes.is_padded(node.inputs[0]))]
+    deciding = _deciding_a_size(graph) if declared else ()
+    return {node: Rejection(_REASON, only_in_rewrites=node.outputs[0] not in deciding) for node in declared}
 
 
 def declares_a_size(node: Node) -> bool:

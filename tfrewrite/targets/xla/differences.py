@@ -8,41 +8,28 @@ import tensorflow as tf
 
 from tfrewrite.engine.graph import Graph, Node, Value
 from tfrewrite.engine.outcome import Rejection
-from tfrewrite.targets.xla import declarations
+from tfrewrite.targets.xla.declarations import declares_a_size
+
+#: By op: whether a node of it differs, and how.
+_Differences = dict[str, tuple[Callable[[Node], bool], str]]
 
 _KEEP_VALUES = frozenset("BroadcastTo Cast ExpandDims Identity Reshape Squeeze StridedSlice Transpose".split())
 _GIVE_NO_MINUS_ZERO = frozenset("Abs Exp Sigmoid Softmax Softplus Square SquaredDifference".split())
 
 
 def mendable(graph: Graph) -> dict[Node, Rejection]:
-    found = {node: f"it compiles, but under XLA {_MENDABLE[node.type][1]}" for node in graph.walk() if _differs(node)}
-    declared = dict.fromkeys(declarations.unsafe_for_callers(graph), declarations.REASON)
     # Equal values are the same in any order, but their gradients go to different places.
     unranked = lambda node: node.type == "TopKV2" and not node.outputs[1].used
-    return {node: Rejection(reason, gradient=unranked(node)) for node, reason in (found | declared).items()}
+    found = ((node, why) for node in graph.walk() if (why := _difference(node, _MENDABLE)))
+    return {node: Rejection(f"it compiles, but under XLA {why}", gradient=unranked(node)) for node, why in found}
 
 
 def notes(graph: Graph) -> list[str]:
     """On those that are left, and on inputs for which the original has no right answer either."""
-    found = []
+    found, known = [], _MENDABLE | _NOTED
     can_broadcast = sum(not value.shape.is_fully_defined() for value in graph.inputs) > 1
     for node in (node for node in graph.walk() if node.type == node.origin.op.type):
-        if _differs(node):
-            found.append(f"{node.origin.location}: under XLA, {_MENDABLE[node.type][1]}")
-        elif declarations.declares_a_size(node):
-            why = "a size that a caller computes from the result of ensure_shape is wrong; give `fix` that code too"
-            found.append(f"{node.origin.location}: under XLA, {why}")
-        elif node.type == "MaxPool" and node.inputs[0].dtype.is_floating and _pads(node):
-            why = "the gradient may go to another of a padded window's equal largest values"
-            found.append(f"{node.origin.location}: under XLA, {why}")
-        elif node.type == "FloorMod" and node.inputs[0].dtype.is_floating:
-            why = "the gradient of a remainder may be off by one where the quotient is all but whole"
-            found.append(f"{node.origin.location}: under XLA, {why}")
-        elif node.type in ("Sum", "Mean") and node.inputs[0].dtype == tf.float16:
-            why = "a float16 sum is taken in float32, and may be finite where the CPU's kernel overflows"
-            found.append(f"{node.origin.location}: under XLA, {why}")
-        elif node.type == "AdjustSaturation":
-            why = "a pixel whose hue rounds to a whole turn stays red, where the CPU's kernel turns it black"
+        if why := _difference(node, known):
             found.append(f"{node.origin.location}: under XLA, {why}")
         elif node.type in ("If", "StatelessIf") and can_broadcast:
             if any(y.used and y.dtype.is_floating and not y.shape.is_fully_defined() for y in node.outputs):
@@ -51,8 +38,12 @@ def notes(graph: Graph) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _differs(node: Node) -> bool:
-    return node.type in _MENDABLE and node.inputs[0].dtype.is_floating and _MENDABLE[node.type][0](node)
+def _difference(node: Node, known: _Differences) -> str | None:
+    return known[node.type][1] if node.type in known and known[node.type][0](node) else None
+
+
+def _on_floats(node: Node) -> bool:
+    return bool(node.inputs[0].dtype.is_floating)
 
 
 def _masks_a_variable(product: Node) -> bool:
@@ -90,7 +81,29 @@ def _pads(pool: Node) -> bool:
     return pool.attrs["padding"] != "VALID" and any(overhangs)
 
 
-_MENDABLE: dict[str, tuple[Callable[[Node], bool], str]] = {
-    "Mul": (_masks_a_variable, "False times NaN or infinity is 0"),
-    "TopKV2": (_ranks_signed_zeros, "top_k ranks 0 above -0, where TensorFlow's kernel sees a tie"),
+_MENDABLE: _Differences = {
+    "Mul": (lambda node: _on_floats(node) and _masks_a_variable(node), "False times NaN or infinity is 0"),
+    "TopKV2": (
+        lambda node: _on_floats(node) and _ranks_signed_zeros(node),
+        "top_k ranks 0 above -0, where TensorFlow's kernel sees a tie",
+    ),
+    "EnsureShape": (declares_a_size, "a size that a caller computes from the result of ensure_shape is wrong"),
+}
+_NOTED: _Differences = {
+    "MaxPool": (
+        lambda node: _on_floats(node) and _pads(node),
+        "the gradient may go to another of a padded window's equal largest values",
+    ),
+    "FloorMod": (_on_floats, "the gradient of a remainder may be off by one where the quotient is all but whole"),
+    **dict.fromkeys(
+        ("Sum", "Mean"),
+        (
+            lambda node: node.inputs[0].dtype == tf.float16,
+            "a float16 sum is taken in float32, and may be finite where the CPU's kernel overflows",
+        ),
+    ),
+    "AdjustSaturation": (
+        _on_floats,
+        "a pixel whose hue rounds to a whole turn stays red, where the CPU's kernel turns it black",
+    ),
 }

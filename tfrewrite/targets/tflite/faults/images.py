@@ -19,10 +19,10 @@ def _suppression_in_tflite(node: Node) -> str:
 
 
 def _running_sum(node: Node) -> str | None:
-    """TensorFlow's own kernel keeps a running sum too, above 384 channels."""
     channels = node.inputs[0].shape.with_rank(4)[3]
-    shows = node.attrs["alpha"] > 1e-3 * node.attrs["bias"] and channels is not None and channels <= 384
-    return "keeps a running sum of squares, which loses small channels after a large one" if shows else None
+    if channels is not None and channels > 384 and node.attrs["beta"] in (0.5, 1):
+        return None  # There TensorFlow's own kernel does the same.
+    return "keeps a running sum of squares, which loses small channels after a large one"
 
 
 FAULTS = {
