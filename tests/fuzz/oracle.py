@@ -120,6 +120,8 @@ class Oracle:
         for name in _kinds_of_input(arguments):
             if self.noted(f"differs? on [^:]*{name}"):
                 return TOLD, f"a note says that it differs on {name}"
+        if "NotImplementedError" in fault and self.noted("a branch with no translation; an element that does stops"):
+            return TOLD, "a note names the branch that stops the pipeline"
         if any(np.shape(x)[:1] == (0,) for x in arguments) and self.noted("on an empty share it gives 0"):
             return TOLD, "a note says that a score of an empty share is 0"
         return WRONG, fault

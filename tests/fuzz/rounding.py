@@ -21,7 +21,7 @@ _ARITHMETIC = set(
     """Add Sub Mult MatMult Pow add subtract multiply square sum cumsum prod cumprod dot outer convolve bincount diff
     ptp astype cast float float32 float64 array full_like reduce_sum reduce_prod matmul einsum conv2d cross
     squared_difference multiply_no_nan unsorted_segment_sum unsorted_segment_prod tensor_scatter_nd_add leaky_relu
-    median""".split()
+    median floormod""".split()
 )
 #: Rounded in proportion to the result.
 _RELATIVE = set(

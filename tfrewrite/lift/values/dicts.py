@@ -333,6 +333,8 @@ def _part(pairs: List, position: int) -> List:
 
 def _matches(log: List, key: object) -> Any:
     names = Array(_part(log, 0).as_data())
+    if isinstance(key, str | bytes) and names.dtype != tf.string:
+        raise Decline("a dict whose keys depend on the data can't mix strings and numbers")
     return (
         call(np.all, call(np.equal, names, List(key)), axis=-1)
         if isinstance(key, tuple)
