@@ -5,7 +5,7 @@ rose above its size at the start of the stage (Linux only). In the chains, one o
 resize (`tpu`) or a `Cosh` (`tflite`). For `tflite`, the converter is the judge, and runs once before the
 rewrite and once after. That, not the rewriting, keeps it above the aim of four traces. For `xla`, the checks trace the
 original and the result, run both on the CPU, and compile the result for two batch sizes. That keeps ResNet50 above the
-aim of three compilations.
+aim of three compilations: in a profile, XLA's compiling and running of the samples takes two fifths of the time.
 """
 
 import multiprocessing
