@@ -95,10 +95,10 @@ def trace_example(function: Callable[..., Any], specs: Sequence[tf.TensorSpec], 
 class UnderStrategy:
     """Calls a function in traces under a strategy. Each replica has its own variables, so no graph is kept."""
 
-    def __init__(self, name: str, session: Session, *, compiled: bool) -> None:
+    def __init__(self, name: str, session: Session, *, compiled: bool, checked: bool = False) -> None:
         self._name, self._session, self._compiled = name, session, compiled
         #: Whether the whole has been compared with its original.
-        self.checked = False
+        self.checked = checked
 
     def call(self, function: Callable[..., Any], tensors: Sequence[tf.Tensor]) -> Any:
         try:

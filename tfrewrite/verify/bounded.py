@@ -103,10 +103,10 @@ class Bounded(Harmless):
 class Form:
     """A graph that runs on a budget."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, *, only_callbacks: bool) -> None:
         self.budget = Budget()
         #: Then, with no limit, it runs as fast as the plain graph, and saves a trace of that.
-        self.only_callbacks = not _may_run_away(graph)
+        self.only_callbacks = only_callbacks
         self.sandbox = Sandbox(graph)
         self._runner: Runner | None = None
 
@@ -118,19 +118,16 @@ class Form:
 
 def form_of(graph: Graph) -> Form | None:
     """None for a graph that needs no budget. The checks of one `fix` share it."""
-    if not (calls_python(graph) or _may_run_away(graph)):
+    may_run_away = has_loops(graph) or bool(_sized_by_values(graph))
+    if not (may_run_away or calls_python(graph)):
         return None
-    form = reuse.made_once((Form, graph), graph, lambda: Form(graph))
+    form = reuse.made_once((Form, graph), graph, lambda: Form(graph, only_callbacks=not may_run_away))
     form.sandbox.renew_copies()
     return form
 
 
 def has_loops(graph: Graph) -> bool:
     return any(node.type in LOOPS for node in graph.walk())
-
-
-def _may_run_away(graph: Graph) -> bool:
-    return has_loops(graph) or bool(_sized_by_values(graph))
 
 
 def calls_python(graph: Graph) -> bool:

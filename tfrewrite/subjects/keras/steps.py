@@ -107,8 +107,8 @@ class Steps:
             part.mended = part.checked = True
             part.ran_eagerly, part.failed = self.ran_eagerly, bool(outcome.hosted)
             if name != PREDICT and self.model.distribute_strategy.num_replicas_in_sync > 1:
-                part.in_replicas = distributed.UnderStrategy(f"{self.model.name}.{name}", self.session, compiled=False)
-                part.in_replicas.checked = True
+                label = f"{self.model.name}.{name}"
+                part.in_replicas = distributed.UnderStrategy(label, self.session, compiled=False, checked=True)
             self.parts.append(part)
 
     def _batches(self, step: str) -> list[Arguments]:
