@@ -1,5 +1,6 @@
 """What can change is never baked in, and translating runs no effect."""
 
+import collections
 import time
 import zlib
 
@@ -57,6 +58,11 @@ def recursive(x):
     return recursive(x + 1)
 
 
+def mixes_keys(x):
+    counts = collections.Counter(np.int32(x).tolist())
+    return x * counts["total"]
+
+
 @pytest.mark.parametrize(
     "function, line, why",
     [
@@ -69,6 +75,7 @@ def recursive(x):
         (seeds, 1, "changes global state"),
         (endless, None, "limit|never ends"),
         (recursive, 1, "limit"),
+        (mixes_keys, 2, "can't mix strings and numbers"),
     ],
 )
 def test_refused_with_the_line_and_the_cause(function, line, why):
