@@ -19,7 +19,7 @@ from tfrewrite.engine.sandbox import Arrays, draws_random_numbers, on_cpu, why_n
 from tfrewrite.report import progress
 from tfrewrite.report.errors import NoGradient, gist
 from tfrewrite.report.log import log
-from tfrewrite.report.notes import Caution, Unverified
+from tfrewrite.report.notes import Caution, Drift, Unverified
 from tfrewrite.targets.base import Target, TargetError
 from tfrewrite.verify import blame, derived, hosted, narrowing, rewrites, variations, whole, wider
 from tfrewrite.verify.blame import Blame
@@ -213,7 +213,15 @@ class Checker:
         if any(getattr(change.definition, "reseeds", False) for change in outcome.changes):
             pair.compares_state, same_draws = False, same_draws and not draws_random_numbers(pair.new)
         examples = () if program.guessed else program.examples
-        whole.check_values(pair, chosen, self._target, passed, examples, same_draws=same_draws)
+        try:
+            whole.check_values(pair, chosen, self._target, passed, examples, same_draws=same_draws)
+        except FailsOnTarget as failure:
+            if not (self._may_drift(outcome, failure) and whole.only_drifts(pair, chosen, self._target, examples)):
+                raise
+            if blamed := self._blame(failure):
+                return blamed
+            passed.add(f"values in {self._target.runtime}, but for rounding", [])
+            passed.notes.append(Drift(f"each op of {program.name} agrees, but their rounding adds up: {failure}"))
         if same_draws:
             comparison = whole.check_wider(pair, chosen[0], self._target)
             if blamed := self._blame_for_values(pair.new, comparison.differences):
@@ -224,6 +232,11 @@ class Checker:
         if trains and same_draws:
             whole.check_gradients(pair, chosen, passed)
         return self._check_training(program, pair, chosen, passed) if trains and not outcome.problems else []
+
+    def _may_drift(self, outcome: Outcome, failure: FailsOnTarget) -> bool:
+        """Not beyond a tolerance that the user has set, nor where a change with no check of its own may be at fault."""
+        by_default = self._options.rtol is None and self._options.atol is None
+        return by_default and failure.in_numbers and all(map(self.measurement, outcome.changes))
 
     def _new_differences(self, program: Program, outcome: Outcome, comparison: wider.Comparison) -> list[str]:
         """Raises `Disagreement`, or returns notes on what the checks of the rewrites have not told."""

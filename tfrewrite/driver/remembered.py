@@ -12,7 +12,7 @@ from tfrewrite.driver.program import Options, Program
 from tfrewrite.engine.analysis import fingerprint
 from tfrewrite.engine.graph import Graph
 from tfrewrite.report.log import log
-from tfrewrite.report.notes import Caution, Unverified
+from tfrewrite.report.notes import Caution, Drift, Unverified
 from tfrewrite.targets.base import Target
 from tfrewrite.verify import derived
 from tfrewrite.verify.rewrites import Measurement
@@ -20,7 +20,7 @@ from tfrewrite.verify.variations import Variation
 from tfrewrite.verify.whole import Passed
 from tfrewrite.verify.wider import Difference
 
-_KINDS = {kind.__name__: kind for kind in (str, Caution, Unverified)}
+_KINDS = {kind.__name__: kind for kind in (str, Caution, Drift, Unverified)}
 
 
 #: A verdict is looked for under the first of these, and kept under all.

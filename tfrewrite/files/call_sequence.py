@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 
 import tensorflow as tf
 
-from tfrewrite.driver.program import Export, Options
+from tfrewrite.driver.program import Export
+from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.reading import trace
 from tfrewrite.engine.sandbox import Arrays, Harmless, Result, on_cpu
 from tfrewrite.verify.compare import Tolerance
@@ -16,7 +17,9 @@ from tfrewrite.verify.pair import Pair, with_nans_of
 ROUNDS = 3
 
 
-def check(exports: Mapping[str, Export], call: Callable[[str, Arrays], Result], options: Options) -> int:
+def check(
+    exports: Mapping[str, Export], call: Callable[[str, Arrays], Result], tolerance_of: Callable[[Graph], Tolerance]
+) -> int:
     """Calls the signatures in turn, and returns how many calls agreed. Raises `Disagreement`.
 
     The reference is one function that makes all those calls of the original.
@@ -37,7 +40,7 @@ def check(exports: Mapping[str, Export], call: Callable[[str, Arrays], Result], 
 
     with on_cpu():
         original = trace(all_calls, [spec for _, graph, _ in calls for spec in graph.specs])
-    pair = Pair(original, original, Tolerance.of([original], options.rtol, options.atol))
+    pair = Pair(original, original, tolerance_of(original))
     inputs = [x for _, _, sample in calls for x in sample]
     if not calls or not pair.valid([inputs]):
         return 0

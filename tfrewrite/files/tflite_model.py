@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -15,6 +15,7 @@ from tfrewrite import _tf, quiet
 from tfrewrite._tf import flatbuffer, tflite_model
 from tfrewrite.driver.program import Export
 from tfrewrite.driver.session import Session
+from tfrewrite.engine.graph import Graph
 from tfrewrite.engine.sandbox import Arrays, Result, Runner, Sandbox, draws_random_numbers
 from tfrewrite.files import call_sequence, saved_model
 from tfrewrite.files.quantized import choice
@@ -22,7 +23,7 @@ from tfrewrite.files.quantized.request import request_of
 from tfrewrite.report import progress
 from tfrewrite.report.errors import Error, MismatchError, UnsupportedError, gist
 from tfrewrite.report.findings import Report
-from tfrewrite.report.notes import Caution, Unverified
+from tfrewrite.report.notes import Caution, Drift, Unverified
 from tfrewrite.targets.base import TargetError
 from tfrewrite.targets.tflite import log as tflite_log
 from tfrewrite.targets.tflite import recurrent, runtime, variables
@@ -143,10 +144,15 @@ def _keeps_state(exports: Mapping[str, Export]) -> bool:
     return any(variables.written(export.result) for export in exports.values())
 
 
+def _tolerance(graphs: Sequence[Graph], session: Session) -> Tolerance:
+    """The file may drift as its graph did, since the user is told of that."""
+    tolerance = Tolerance.of(graphs, session.options.rtol, session.options.atol)
+    return tolerance.with_drift() if any(isinstance(note, Drift) for note in session.notes) else tolerance
+
+
 def _check(run: Runner, export: Export, session: Session) -> None:
     original = export.program.graph
-    tolerance = Tolerance.of([original, export.result], session.options.rtol, session.options.atol)
-    pair = Pair(original, export.result, tolerance, known=export.program.results)
+    pair = Pair(original, export.result, _tolerance([original, export.result], session), known=export.program.results)
     try:
         for sample in export.program.samples or ():
             result = run(sample)
@@ -161,7 +167,7 @@ def _check_state(content: bytes, session: Session) -> None:
     """Two random streams lead to different states, so signatures that draw numbers are left out."""
     exports = {key: export for key, export in session.exports.items() if not draws_random_numbers(export.result)}
     try:
-        calls = call_sequence.check(exports, _caller(content, exports), session.options)
+        calls = call_sequence.check(exports, _caller(content, exports), lambda whole: _tolerance([whole], session))
     except Disagreement as disagreement:
         message = f"In the converted file, over a sequence of calls, {disagreement}"
         raise MismatchError(message, session.report()) from None

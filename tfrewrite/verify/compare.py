@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import tensorflow as tf
@@ -14,6 +14,8 @@ _RTOL = {tf.bfloat16: 5e-2, tf.float16: 1e-2, tf.float32: 1e-4, tf.complex64: 1e
 _DOUBLE_RTOL = 1e-8
 # A result may be this many times as far from the exact value as the original's own rounding puts it.
 _ROUNDING_ALLOWANCE = 4
+# Up to this many times, a runtime that sums in another order explains it, and the user is warned.
+_DRIFT_ALLOWANCE = 32
 _LEAST_PIXELS = 64
 
 
@@ -42,6 +44,8 @@ class Tolerance:
     atol: float | None = None
     #: For each output, by how many levels of 255 it may differ as an image. For those left out, by none.
     levels: Sequence[int] = ()
+    #: How many times the original's own rounding error is allowed besides.
+    rounding: float = _ROUNDING_ALLOWANCE
 
     @classmethod
     def of(
@@ -52,6 +56,10 @@ class Tolerance:
             dtypes = {v.dtype for g in graphs for node in g.walk() for v in (*node.inputs, *node.outputs)}
             rtol = max(_RTOL.get(dtype, _DOUBLE_RTOL) for dtype in dtypes or {tf.float32})
         return cls(rtol, atol, levels)
+
+    def with_drift(self) -> Tolerance:
+        """For a result that comes with a `Drift` note."""
+        return replace(self, rounding=_DRIFT_ALLOWANCE)
 
 
 def typical_size(array: np.ndarray) -> float:
@@ -99,7 +107,7 @@ def error(
         if exact is not None and exact.shape == old.shape:
             exact = widened(exact)
             own = np.nan_to_num(np.abs(old - exact), posinf=0.0)
-            allowance = _ROUNDING_ALLOWANCE * (own if elementwise else own.max(initial=0.0))
+            allowance = tolerance.rounding * (own if elementwise else own.max(initial=0.0))
             errors = np.minimum(errors, _relative(new, exact, floor + allowance / rtol))
     _require(errors <= rtol, new, old, errors)
     return float(errors.max(initial=0.0))

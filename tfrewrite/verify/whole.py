@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -66,6 +67,16 @@ def check_values(
             passed.notes.append(
                 f"on {target.name}, random ops may draw other numbers than on a CPU, even from one seed"
             )
+
+
+def only_drifts(pair: Pair, chosen: Sequence[Arrays], target: Target, examples: Sequence[Arrays]) -> bool:
+    """Whether the target's error, too large for `check_values`, is still of the order of the original's rounding."""
+    lenient = copy.copy(pair)
+    lenient.tolerance = pair.tolerance.with_drift()
+    try:
+        return errors_on_target(lenient, chosen, target, examples=examples) is not None
+    except FailsOnTarget:
+        return False
 
 
 def check_wider(pair: Pair, sample: Arrays, target: Target) -> wider.Comparison:
