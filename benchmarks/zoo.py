@@ -8,8 +8,8 @@ one thread. The plain converter goes first, so its time to convert includes what
 deepbrain's graph has dropout on by default, so the original and `to_tflite` are given `training=False`, as its own
 package does. guesslang splits strings, which TFLite can't. In the untrained YOLOv4 the rewritten suppression passes its
 check alone, and picks other boxes in the whole model, probably because rounding reorders scores that are all but tied.
-Whisper's encoder can come with a warning that rounding adds up, and the search for an op at fault makes it slow to
-convert.
+Whisper's encoder can come with a warning that rounding adds up. The search for an op at fault and the runs in float64
+then take three fifths of its time to convert.
 """
 
 import json
