@@ -67,27 +67,24 @@ def measure(pattern: str) -> str:
     return table(["stage", "time", "against the first of its kind"], rows)
 
 
-def _classifier(*, plain: bool) -> keras.Model:
+def _classifier(*, plain: bool) -> tuple[keras.Model, np.ndarray]:
     model = keras.Sequential([keras.Input((20,)), keras.layers.Dense(32, "relu"), keras.layers.Dense(1, "sigmoid")])
     model.compile("adam", "binary_crossentropy", metrics=[] if plain else [auc], jit_compile=plain)
-    return model
+    return model, np.random.default_rng(0).normal(size=(32, 20)).astype("float32")
 
 
-def _segmenter() -> keras.Model:
+def _segmenter() -> tuple[keras.Model, np.ndarray]:
     layers = [keras.Input((32, 32, 1)), keras.layers.Conv2D(1, 3, padding="same", activation="sigmoid")]
     model = keras.Sequential(layers)
     model.compile("adam", _windowed_dice, jit_compile=False)
-    return model
+    return model, np.random.default_rng(0).normal(size=(4, 32, 32, 1)).astype("float32")
 
 
 def _seconds(stage: str, folder: str) -> float:
     warnings.simplefilter("ignore")
     os.environ["TFREWRITE_CACHE"] = "off" if stage in _CHAINS else folder
-    x, path = np.random.default_rng(0).normal(size=(32, 20)).astype("float32"), f"{folder}/model.keras"
-    model, labels = _classifier(plain=stage == _STEP), np.float32(x[:, :1] > 0)
-    if stage in (_DICE_STEP, _DICE):
-        x = np.random.default_rng(0).normal(size=(4, 32, 32, 1)).astype("float32")
-        model, labels = _segmenter(), np.float32(x > 0)
+    model, x = _segmenter() if stage in (_DICE_STEP, _DICE) else _classifier(plain=stage == _STEP)
+    labels, path = np.float32(x[..., :1] > 0), f"{folder}/model.keras"
 
     def chain(x: Any) -> Any:
         for _ in range(_CHAINS[stage]):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
+from helpers import interpret
 
 import tfrewrite
 from tfrewrite.driver import store
@@ -20,21 +20,13 @@ def excess(x):
     return tf.abs(x @ WEIGHTS) - 1.0
 
 
-def _run(content):
-    interpreter = Interpreter(model_content=bytes(content))
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], X)
-    interpreter.invoke()
-    return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
-
-
 def test_it_gets_the_plain_converters_numbers_and_a_warning_each_time(tmp_path, monkeypatch):
     monkeypatch.setenv(store.VARIABLE, str(tmp_path))
     plain = tf.lite.TFLiteConverter.from_concrete_functions([excess.get_concrete_function()], excess).convert()
     for _ in range(2):  # The second time, the verdict comes from the disk.
         with pytest.warns(tfrewrite.RewriteWarning, match="rounding adds up: in the TFLite interpreter, it gives"):
             converted = tfrewrite.to_tflite(excess, X)
-        np.testing.assert_array_equal(_run(converted), _run(plain))
+        np.testing.assert_array_equal(interpret(converted, X), interpret(plain, X))
 
 
 def test_a_tolerance_that_the_user_sets_is_held_to():
